@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -36,6 +36,14 @@ class Feature(pydantic.BaseModel):
     """How many rows have and lack it, before duplicates and unknown labels are left out."""
     range: tuple[int | float, int | float] | None
     """The least and the greatest of its finite numbers."""
+
+    @pydantic.model_validator(mode="after")
+    def _whole_numbers_have_a_whole_range(self) -> Self:
+        """Format 1 may hold ``[180.0, 180.0]``, in a nightly version that reused shards."""
+        if self.type == "int64" and self.range:
+            least, greatest = (min(int(end), 2**63 - 1) for end in self.range)
+            self.range = least, greatest
+        return self
 
     @property
     def notation(self) -> str:
@@ -188,5 +196,5 @@ def read(folder: Folder) -> Manifest:
             f"{folder.location} holds no dataset: there is no {NAME}. "
             "Name the folder of a build that finished."
         ) from None
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         raise ShardwrightError(f"{path} is damaged, or is not a Shardwright manifest.") from None

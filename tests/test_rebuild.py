@@ -141,7 +141,7 @@ def test_reuse_gives_the_build_from_scratch(tmp_path, rebuild, build, nights, ra
         fresh = build(tmp_path / "dumps", split="a=50,b=50", max_rejects="100%", overwrite=True)
         reused = described(current(tmp_path))
         for field in "fingerprint", "features", "statistics", "lists":
-            assert getattr(reused, field) == getattr(fresh, field)
+            assert repr(getattr(reused, field)) == repr(getattr(fresh, field))  # 1.0 is not 1.
         for split, counts in fresh.classes.counts.items():
             own = reused.classes.counts[split]
             assert [own[reused.classes.index(label)] for label in fresh.classes.values] == counts
@@ -161,6 +161,35 @@ def test_where_reuse_cannot_be_right_all_is_converted(tmp_path, rebuild, option)
     outcome = rebuild(*IMAGES, option)
     assert (len(outcome.converted), outcome.records) == (2, 12)
     assert f"under {name} every shard depends on all files" in outcome.reason
+
+
+def stored_ranges(folder):
+    """As the manifest spells them."""
+    features = json.loads((folder / "manifest.json").read_text(), parse_float=str)["features"]
+    return {name: feature["range"] for name, feature in features.items()}
+
+
+def test_a_version_that_reuses_shards_keeps_exact_ranges_and_loads(tmp_path, rebuild):
+    large = 2**62 + 1
+    put(tmp_path, "a", range(large, large + 9))
+    rebuild(*IMAGES)
+    for night, name in enumerate("bc", 1):
+        put(tmp_path, name, [large + 8 + night])
+        assert rebuild(*IMAGES, workers=1).reused == night
+        ranges = stored_ranges(current(tmp_path))
+        assert (ranges["product_id"], ranges["width"]) == ([large, large + 8 + night], [24, 24])
+        pictures, _ = next(iter(shardwright.load(tmp_path / "root", supervised=True, batch_size=8)))
+        assert pictures.shape == (8, 16, 24, 3)
+
+
+def test_a_range_that_was_stored_rounded_is_not_reused(tmp_path, rebuild):
+    large = 2**62 + 1
+    put(tmp_path, "a", [large])
+    rebuild(*IMAGES)
+    notes = current(tmp_path) / "reuse.jsonl"
+    notes.write_text(notes.read_text().replace(str(large), str(float(large))))
+    assert rebuild(*IMAGES).reason == "the last version has no usable reuse.jsonl"
+    assert stored_ranges(current(tmp_path))["product_id"] == [large, large]
 
 
 def test_a_damaged_version_is_mended(tmp_path, rebuild):

@@ -19,8 +19,8 @@ class Tally:
     """``()`` for one value, ``(n,)`` for lists of one length, ``(None,)`` for any other lists."""
     present: int
     """How many records have the feature."""
-    range: tuple[float, float] | None = None
-    """The least and the greatest of the finite numbers."""
+    range: tuple[int | float, int | float] | None = None
+    """The least and the greatest of the finite numbers. Those of an int64 stay exact."""
 
 
 def add(total: dict[str, Tally], more: Mapping[str, Tally]) -> None:

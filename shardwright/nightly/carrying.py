@@ -5,6 +5,7 @@ Its first line is a `Notes`, and the others are the units' counts of their class
 """
 
 import collections
+import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from shardwright.books import accounts, tallies
 from shardwright.books.ledger import CLASS_COUNTS, NO_UNIT, Entry, Ledger
 from shardwright.books.tallies import Tally
 from shardwright.books.tiling import Span
+from shardwright.field_values import EXACT_DOUBLES
 from shardwright.folders import Folder, WritableFolder
 from shardwright.manifest import Manifest
 from shardwright.nightly import reuse
@@ -31,6 +33,18 @@ class UnitNotes(pydantic.BaseModel):
     made: int
     features: dict[str, Tally]
     warnings: list[str]
+
+    @pydantic.field_validator("features")
+    @classmethod
+    def _ranges_are_exact(cls, features: dict[str, Tally]) -> dict[str, Tally]:
+        """Format 1 may hold an int64's range as floats. A rounded one is not reused."""
+        for name, tally in features.items():
+            if tally.type == "int64" and tally.range:
+                least, greatest = tally.range
+                if any(type(end) is float and abs(end) >= EXACT_DOUBLES for end in tally.range):
+                    raise ValueError(f"the range of {name} may have been rounded")
+                features[name] = dataclasses.replace(tally, range=(int(least), int(greatest)))
+        return features
 
 
 class Notes(pydantic.BaseModel):

@@ -118,7 +118,7 @@ def _plan(
 ) -> reuse.Plan | None:
     old, notes, folder = base
     if full or not notes:
-        return reuse.Plan(full or f"the last version has no {carrying.NAME}")
+        return reuse.Plan(full or f"the last version has no usable {carrying.NAME}")
     if changed := reuse.changes(notes.basis, basis):
         return reuse.Plan(f"{some(changed)} changed")
     sizes = folder.list()
