@@ -28,6 +28,15 @@ hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture
+def in_process(monkeypatch):
+    """Has every job run inside this process, with one worker."""
+    from pipelines import runners
+    from tests.helpers import InProcessRunner
+
+    monkeypatch.setattr(runners, "pick", lambda *_: InProcessRunner())
+
+
+@pytest.fixture
 def build(tmp_path, monkeypatch):
     """Runs ``images`` into ``tmp_path / "out"`` inside this process, which is quicker."""
     from pipelines import images, runners
