@@ -28,12 +28,14 @@ hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture
-def in_process(monkeypatch):
+def runner(monkeypatch):
     """Has every job run inside this process, with one worker."""
     from pipelines import runners
     from tests.helpers import InProcessRunner
 
-    monkeypatch.setattr(runners, "pick", lambda *_: InProcessRunner())
+    runner = InProcessRunner()
+    monkeypatch.setattr(runners, "pick", lambda *_: runner)
+    return runner
 
 
 @pytest.fixture

@@ -11,22 +11,15 @@ import pytest
 import safetensors
 import safetensors.numpy
 
-from pipelines import cli, runners, weights
+from pipelines import cli, weights
 from shardwright.errors import ShardwrightError, UsageError
 from shardwright.folders import LocalFolder
 from shardwright.weights import exporting, formats, plans
-from tests.helpers import DATA, InProcessRunner, needs_data, snapshot
+from tests.helpers import DATA, needs_data, snapshot
 from tests.test_weights_files import ramp, read_buffer, write_listed, write_one, write_sharded
 from transforms import files
 
 TYPES = ["int8", "float16", "bfloat16", "float64", "bool", "uint32", "int64", "float32"]
-
-
-@pytest.fixture
-def runner(monkeypatch):
-    runner = InProcessRunner()
-    monkeypatch.setattr(runners, "pick", lambda *_: runner)
-    return runner
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def run_script(capsys):
     return results
 
 
-@pytest.mark.usefixtures("in_process")
+@pytest.mark.usefixtures("runner")
 def test_exit_codes_and_json(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert not list(differences(recorded("commands"), run_script(capsys)))
