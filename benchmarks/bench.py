@@ -9,8 +9,9 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.inputs import Input
 from benchmarks.measure import SHARDWRIGHT, Measurement, measure, module
-from shardwright import folders, manifest
-from shardwright.inspecting import verification
+from shardwright.dataset import manifest
+from shardwright.storage import folders
+from shardwright.tools import verification
 
 # About 1 GB.
 PRODUCTS = 100_000

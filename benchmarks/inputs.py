@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.measure import SHARDWRIGHT
-from shardwright.wording import size
+from shardwright.core.wording import size
 
 _CELLS_AT_ONCE = 1_000_000
 

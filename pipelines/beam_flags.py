@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from shardwright.errors import UsageError
+from shardwright.core.errors import UsageError
 
 _LOCAL_RUNNERS = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
 # Beam's Flink job server declares these, so its Python side hears of them only once that runs.

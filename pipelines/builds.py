@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 import apache_beam as beam
 
 from pipelines.runners import Runner
-from shardwright import class_lists, folders, manifest, publishing, units
-from shardwright.errors import ShardwrightError, UsageError, WrongGuessError
-from shardwright.folders import WritableFolder
-from shardwright.inputs import InputFile
-from shardwright.runs import CARRIED, Run
-from shardwright.settings import BuildSettings
+from shardwright.core import chunk
+from shardwright.core.errors import ShardwrightError, UsageError, WrongGuessError
+from shardwright.dataset import class_lists, manifest, publishing
+from shardwright.dataset.runs import CARRIED, Run
+from shardwright.planning.settings import BuildSettings
+from shardwright.sources.inputs import InputFile
+from shardwright.storage import folders
+from shardwright.storage.folders import WritableFolder
 from transforms import files
 from transforms.arrange import Arrange
 from transforms.books import Books
@@ -29,7 +31,7 @@ class Job:
     inputs: Sequence[InputFile]
     batches: Callable[[beam.Pipeline, Run, Books], beam.PCollection]
     """Wires the steps that read ``run.units``, up to a PCollection of `Batch`."""
-    plan: Callable[[Sequence[InputFile], int, int], list[units.Unit]] = units.plan
+    plan: Callable[[Sequence[InputFile], int, int], list[chunk.Unit]] = chunk.plan
     """Cuts some of the inputs into units, given the shard size and the number of workers."""
     prepare: Callable[[Run, WritableFolder], Run] = lambda run, staging: run
     """Has the last word on a run, and may stage files for it."""

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import shardwright
 from pipelines import commands, flags
 from pipelines.terminal import DEBUG
-from shardwright.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
 
 
 def parsers() -> tuple[flags.Parser, dict[str, flags.Parser]]:

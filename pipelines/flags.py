@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn, TypeVar, get_origin
 
-from shardwright.errors import UsageError
-from shardwright.settings import Settings
+from shardwright.core.errors import UsageError
+from shardwright.planning.settings import Settings
 
 _Settings = TypeVar("_Settings", bound=Settings)
 _SHORT = {"output": ["-o"]}

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import apache_beam as beam
 
 from pipelines import builds, cli, runners
-from shardwright.dumps import bson_ranges, mongodump
-from shardwright.images.products import Converter
-from shardwright.images.settings import ImagesSettings
-from shardwright.manifest import Manifest
-from shardwright.runs import Run
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.runs import Run
+from shardwright.planning.images_settings import ImagesSettings
+from shardwright.sources.bson import bson_ranges, mongodump
+from shardwright.steps.pictures.products import Converter
 from transforms import files
 from transforms.books import Books
 from transforms.decode_images import DecodePictures

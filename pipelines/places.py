@@ -4,10 +4,11 @@ import glob
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-from shardwright import folders, inputs
-from shardwright.folders import LocalFolder, WritableFolder, is_remote
-from shardwright.inputs import InputFile
-from shardwright.nightly import stamps
+from shardwright.planning import file_changes
+from shardwright.sources import inputs
+from shardwright.sources.inputs import InputFile
+from shardwright.storage import folders
+from shardwright.storage.folders import LocalFolder, WritableFolder, is_remote
 
 
 def connect(beam_flags: Sequence[str], locations: Iterable[str]) -> None:
@@ -50,7 +51,7 @@ def open_raw(path: str) -> IO[bytes]:
 
 def stamp(path: str) -> str:
     if not is_remote(path):
-        return stamps.on_disk(path)
+        return file_changes.on_disk(path)
     from transforms import files
 
     return files.stamp(path)

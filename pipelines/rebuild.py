@@ -13,14 +13,15 @@ import time
 from collections.abc import Sequence
 
 from pipelines import cli, commands, places
-from shardwright import manifest, runs, versions
-from shardwright.errors import GateError, LockedError, ShardwrightError, UsageError
-from shardwright.folders import WritableFolder
-from shardwright.nightly import carrying, claims, outcomes, recipes, stamps, upkeep
-from shardwright.nightly.nights import Night, Orders, survey
-from shardwright.nightly.outcomes import Outcome
+from shardwright.core.errors import GateError, LockedError, ShardwrightError, UsageError
+from shardwright.dataset import manifest, runs, versions
+from shardwright.dataset.runs import Run
+from shardwright.nightly import locks, recipes, retention, status
+from shardwright.nightly.decisions import Night, Orders, survey
 from shardwright.nightly.releases import Release
-from shardwright.runs import Run
+from shardwright.nightly.status import Outcome
+from shardwright.planning import file_changes, reuse_index
+from shardwright.storage.folders import WritableFolder
 
 __all__ = ["Orders", "Outcome", "run"]
 
@@ -40,8 +41,8 @@ def run(
         _note(outcome, survey(recipe, orders, root, places))
         return outcome.model_copy(update={"status": "planned", "exit_code": 0})
     try:
-        with claims.claimed(root, outcome.run) as claim:
-            outcomes.write(root, outcome)
+        with locks.claimed(root, outcome.run) as claim:
+            status.write(root, outcome)
             try:
                 _work(recipe, orders, flags, claim, outcome)
                 outcome.exit_code = 0
@@ -52,18 +53,18 @@ def run(
             finally:
                 outcome.current = versions.read(root).current
                 outcome.seconds = round(time.monotonic() - started, 2)
-                outcomes.write(root, outcome)
+                status.write(root, outcome)
     except LockedError as error:
         _note_failure(outcome, error)
-        outcomes.write(root, outcome)
+        status.write(root, outcome)
     return outcome
 
 
 def _work(
-    recipe: recipes.Recipe, orders: Orders, flags: list[str], claim: claims.Claim, outcome: Outcome
+    recipe: recipes.Recipe, orders: Orders, flags: list[str], claim: locks.Claim, outcome: Outcome
 ) -> None:
     night = survey(recipe, orders, claim.root, places)
-    stamps.remember(claim.root, night.stamps, night.digests)
+    file_changes.remember(claim.root, night.stamps, night.digests)
     _note(outcome, night)
     if night.plan:
         version = night.pointer.next_name(versions.now())
@@ -74,7 +75,7 @@ def _work(
         _note_dataset(outcome, dataset)
     else:
         outcome.status = "unchanged"
-    outcome.removed = upkeep.clean_up(claim, recipe.nightly.keep, recipe.nightly.keep_days)
+    outcome.removed = retention.clean_up(claim, recipe.nightly.keep, recipe.nightly.keep_days)
 
 
 def _build(
@@ -82,7 +83,7 @@ def _build(
     night: Night,
     orders: Orders,
     flags: list[str],
-    claim: claims.Claim,
+    claim: locks.Claim,
     version: str,
 ) -> manifest.Manifest:
     with commands.importing():
@@ -104,7 +105,7 @@ def _build(
 
     def supervise(run: Run, staging: WritableFolder) -> Run:
         entries, carried = (
-            carrying.carry(plan, *night.base, run, staging) if night.base else ([], {})
+            reuse_index.carry(plan, *night.base, run, staging) if night.base else ([], {})
         )
         release = Release(
             root=root,
@@ -145,7 +146,7 @@ def _note_dataset(outcome: Outcome, dataset: manifest.Manifest) -> None:
 
 
 def _note_failure(outcome: Outcome, error: BaseException) -> None:
-    statuses: dict[type, outcomes.Status] = {GateError: "gated", LockedError: "locked"}
+    statuses: dict[type, status.Status] = {GateError: "gated", LockedError: "locked"}
     outcome.status = statuses.get(type(error), "failed")
     outcome.exit_code = getattr(error, "exit_code", 1)
     outcome.error = "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)

@@ -10,13 +10,15 @@ from collections.abc import Iterator, Sequence
 import apache_beam as beam
 
 from pipelines import builds, cli, runners
-from shardwright import folders, manifest
-from shardwright.dumps import mongodump
+from shardwright.dataset import manifest
+from shardwright.dataset.runs import Run
 from shardwright.loading import datasets
-from shardwright.runs import Run
-from shardwright.table import formats, keys, memory, schema
-from shardwright.table.reading import Reader
-from shardwright.table.settings import TableSettings
+from shardwright.planning.table_settings import TableSettings
+from shardwright.sources import formats, memory
+from shardwright.sources.bson import mongodump
+from shardwright.sources.reading import Reader
+from shardwright.steps.column_types import keys, schema
+from shardwright.storage import folders
 from transforms import files
 from transforms.books import Books
 from transforms.encode_tables import EncodeTables

@@ -1,6 +1,6 @@
 """What training code imports. Importing it loads neither Beam nor TensorFlow."""
 
-from shardwright.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
 from shardwright.loading.datasets import classes
 from shardwright.loading.loader import load
 from shardwright.loading.plain_reader import records

@@ -12,7 +12,7 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
-from shardwright import errors
+from shardwright.core import errors
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"

@@ -10,12 +10,12 @@ import apache_beam as beam
 from apache_beam.pvalue import AsList, TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright.arranging import duplicates, layout, sorted_files, spilling
-from shardwright.arranging.sorted_files import Interval, Reader, SortedFile
-from shardwright.batches import Batch
-from shardwright.books.ledger import NO_UNIT
-from shardwright.runs import Run
-from shardwright.units import Piece
+from shardwright.core.batch import Batch
+from shardwright.core.chunk import Piece
+from shardwright.core.ledger import NO_UNIT
+from shardwright.dataset.runs import Run
+from shardwright.shuffle import duplicates, layout, sorted_files, spilling
+from shardwright.shuffle.sorted_files import Interval, Reader, SortedFile
 from transforms import files
 from transforms.books import BookkeepingFn, Books, keep_books, keep_outputs
 from transforms.store_sorted import StoreSorted

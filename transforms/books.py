@@ -6,10 +6,11 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright.books import audit, tiling
-from shardwright.books.ledger import Entry, Ledger
-from shardwright.errors import ShardwrightError
-from shardwright.inputs import InputFile
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.ledger import Entry, Ledger
+from shardwright.dataset import audit
+from shardwright.sources import coverage
+from shardwright.sources.inputs import InputFile
 from transforms import files
 
 _ENTRIES = "entries"
@@ -77,5 +78,5 @@ def refuse_rejects(entries: list[Entry]) -> None:
 
 def prove_read(entries: list[Entry], inputs: Sequence[InputFile]) -> None:
     """For a read on its own: fails the pipeline unless all of the input was read, once."""
-    tiling.prove(inputs, (span for entry in entries for span in entry.spans))
+    coverage.prove(inputs, (span for entry in entries for span in entry.spans))
     refuse_rejects(entries)

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import apache_beam as beam
 
-from shardwright import publishing, tfds
-from shardwright.books import accounts, audit
-from shardwright.books.ledger import Entry
-from shardwright.runs import Run
+from shardwright.core.ledger import Entry
+from shardwright.dataset import audit, description, publishing, tfds
+from shardwright.dataset.runs import Run
 from transforms import files
 from transforms.books import Books
 
@@ -31,9 +30,9 @@ def commit(entries: Sequence[Entry], steps: Sequence[str], run: Run) -> str:
         entries = [*entries, *run.carried]
         audit.audit(run, steps, entries)
         staging = files.folder_at(folder.path(run.staging))
-        dataset, shards = accounts.describe(run, steps[0], entries, staging)
+        dataset, shards = description.describe(run, steps[0], entries, staging)
         others: dict[str, Iterable[bytes]]
-        others = {name: accounts.lines(name, run, entries, staging) for name in dataset.lists}
+        others = {name: description.lines(name, run, entries, staging) for name in dataset.lists}
         others |= tfds.files(dataset) if run.settings.tfds else {}
         others |= run.supervisor.approve(run, dataset, entries, staging) if run.supervisor else {}
         publishing.publish(folder, run, dataset, shards, others)

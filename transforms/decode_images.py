@@ -6,8 +6,8 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.images.products import Converter
-from shardwright.images.settings import DEFAULT_IMAGE, Check, PictureSettings
+from shardwright.planning.images_settings import DEFAULT_IMAGE, Check, PictureSettings
+from shardwright.steps.pictures.products import Converter
 from transforms.books import BookkeepingFn, Books, keep_books, refuse_rejects
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import apache_beam as beam
 
-from shardwright.batches import Batch
-from shardwright.table import converting
+from shardwright.core.batch import Batch
+from shardwright.steps.column_types import converting
 from transforms.books import BookkeepingFn, Books, keep_books
 
 

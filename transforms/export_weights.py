@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 
-from shardwright.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
 from shardwright.weights import exporting, staging
 from shardwright.weights.exporting import Outcome
 from shardwright.weights.plans import Export

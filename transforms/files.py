@@ -8,11 +8,11 @@ from typing import IO, Any
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 
-from shardwright import inputs
-from shardwright.errors import ShardwrightError, StoreError
-from shardwright.folders import LocalFolder, WritableFolder, is_remote
-from shardwright.inputs import InputFile
-from shardwright.nightly import stamps
+from shardwright.core.errors import ShardwrightError, StoreError
+from shardwright.planning import file_changes
+from shardwright.sources import inputs
+from shardwright.sources.inputs import InputFile
+from shardwright.storage.folders import LocalFolder, WritableFolder, is_remote
 
 _S3_READ = 1024 * 1024
 
@@ -35,7 +35,7 @@ def match(patterns: Iterable[str], suffixes: tuple[str, ...]) -> list[InputFile]
 def stamp(path: str) -> str:
     """Text that changes when the file's content does."""
     if not is_remote(path):
-        return stamps.on_disk(path)
+        return file_changes.on_disk(path)
     with _explaining(path):
         if not FileSystems.exists(path):
             raise FileNotFoundError(f"{path} does not exist")

@@ -8,9 +8,10 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 
-from shardwright import blocks, units
-from shardwright.dumps import bson_ranges, mongodump
-from shardwright.units import Piece, Unit
+from shardwright.core import chunk
+from shardwright.core.chunk import Piece, Unit
+from shardwright.sources import blocks
+from shardwright.sources.bson import bson_ranges, mongodump
 from transforms import files
 from transforms.books import BookkeepingFn, Books, keep_books, prove_read
 
@@ -43,7 +44,7 @@ class ReadFromBson(beam.PTransform):
         patterns = [file_pattern] if isinstance(file_pattern, str | os.PathLike) else file_pattern
         matched = files.match([os.fspath(p) for p in patterns], mongodump.SUFFIXES)
         self._files = mongodump.select(matched, collection, files.open_raw)
-        self._units = units.cut(self._files, range_size, unpack=bool(temp_dir))
+        self._units = chunk.cut(self._files, range_size, unpack=bool(temp_dir))
         self._temp_dir = temp_dir
         self._exact_split = exact_split
 
@@ -75,7 +76,7 @@ class ReadBsonUnits(beam.PTransform):
                 | "Align" >> beam.FlatMap(_align, self.scratch)
             )
         else:
-            work = begin | beam.Create(units.dealing_order(self.planned), reshuffle=False)
+            work = begin | beam.Create(chunk.dealing_order(self.planned), reshuffle=False)
         read = _ReadWholeFn if type(begin.pipeline.runner).__name__ == "FlinkRunner" else _ReadFn
         return keep_books(work | beam.Reshuffle(), read("ReadFromBson", self.books), self.books)
 

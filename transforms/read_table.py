@@ -7,13 +7,14 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright import blocks, units
-from shardwright.dumps import mongodump
-from shardwright.table import converting, formats, keys, schema, survey
-from shardwright.table.reading import Reader
-from shardwright.table.schema import Schema
-from shardwright.table.settings import ReadSettings
-from shardwright.units import Unit
+from shardwright.core import chunk
+from shardwright.core.chunk import Unit
+from shardwright.planning.table_settings import ReadSettings
+from shardwright.sources import blocks, formats
+from shardwright.sources.bson import mongodump
+from shardwright.sources.reading import Reader
+from shardwright.steps.column_types import converting, keys, schema, survey
+from shardwright.steps.column_types.schema import Schema
 from transforms import files
 from transforms.books import BookkeepingFn, Books, keep_books, prove_read
 
@@ -49,7 +50,7 @@ class ReadTable(beam.PTransform):
         self._settings = ReadSettings(**options)
         matched = files.match([os.fspath(p) for p in patterns], formats.SUFFIXES)
         self._files = mongodump.select(matched, self._settings.collection, files.open_raw)
-        self._units = units.cut(self._files, range_size)
+        self._units = chunk.cut(self._files, range_size)
         self._temp_dir = temp_dir
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:

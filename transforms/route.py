@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import apache_beam as beam
 
-from shardwright.batches import Batch
-from shardwright.routing import Router
-from shardwright.runs import Run
+from shardwright.core.batch import Batch
+from shardwright.dataset.runs import Run
+from shardwright.steps.routing import Router
 from transforms.books import BookkeepingFn, Books, keep_books
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.arranging import regrouping, sorted_files
-from shardwright.arranging.regrouping import Key
-from shardwright.arranging.sorted_files import SortedFile
-from shardwright.folders import is_remote
+from shardwright.shuffle import regrouping, sorted_files
+from shardwright.shuffle.regrouping import Key
+from shardwright.shuffle.sorted_files import SortedFile
+from shardwright.storage.folders import is_remote
 from transforms import files
 
 

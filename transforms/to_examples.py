@@ -7,9 +7,9 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.transforms.window import GlobalWindows
 
-from shardwright import example
-from shardwright.images.picture_batches import Batcher
-from shardwright.images.settings import ImagesSettings
+from shardwright.core import example
+from shardwright.planning.images_settings import ImagesSettings
+from shardwright.steps.pictures.picture_batches import Batcher
 from transforms.books import BookkeepingFn, Books, keep_books
 
 

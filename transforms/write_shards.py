@@ -6,10 +6,10 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.batches import Batch
-from shardwright.compression import Compression
-from shardwright.shards import ShardWriter
-from shardwright.units import Piece
+from shardwright.core.batch import Batch
+from shardwright.core.chunk import Piece
+from shardwright.tfrecord.compression import Compression
+from shardwright.tfrecord.shard_writer import ShardWriter
 from transforms.books import BookkeepingFn, Books, keep_books
 
 _STEP = "WriteToTFRecord"

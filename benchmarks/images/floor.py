@@ -7,14 +7,15 @@ from typing import IO
 
 import loky
 
-from shardwright import example, inputs, units
-from shardwright.books.ledger import Ledger
-from shardwright.dumps import bson_ranges
-from shardwright.folders import LocalFolder
-from shardwright.images import products
-from shardwright.images.settings import ImagesSettings
-from shardwright.shards import ShardWriter
-from shardwright.splitting import DEFAULT_SPLIT
+from shardwright.core import chunk, example
+from shardwright.core.ledger import Ledger
+from shardwright.planning.images_settings import ImagesSettings
+from shardwright.sources import inputs
+from shardwright.sources.bson import bson_ranges
+from shardwright.steps.pictures import products
+from shardwright.steps.splitting import DEFAULT_SPLIT
+from shardwright.storage.folders import LocalFolder
+from shardwright.tfrecord.shard_writer import ShardWriter
 
 _BATCH = 40
 
@@ -23,9 +24,9 @@ def _open(path: str) -> IO[bytes]:
     return open(path, "rb")
 
 
-def convert(settings: ImagesSettings, unit: units.Unit) -> None:
+def convert(settings: ImagesSettings, unit: chunk.Unit) -> None:
     reader = bson_ranges.UnitReader(
-        _open, Ledger("read"), units.Piece(unit.index, 0), lambda _: True
+        _open, Ledger("read"), chunk.Piece(unit.index, 0), lambda _: True
     )
     converter, ledger = products.Converter(settings), Ledger("decode")
     shard = ShardWriter(LocalFolder(settings.output), DEFAULT_SPLIT, "zlib")
@@ -40,7 +41,7 @@ def convert(settings: ImagesSettings, unit: units.Unit) -> None:
 
 def main(dump: str, output: str) -> None:
     settings, workers = ImagesSettings(inputs=(dump,), output=output), loky.cpu_count()
-    planned = units.plan(list(inputs.match_local(dump, ())), settings.shard_size, workers)
+    planned = chunk.plan(list(inputs.match_local(dump, ())), settings.shard_size, workers)
     with multiprocessing.get_context("fork").Pool(workers) as pool:
         pool.map(functools.partial(convert, settings), planned, chunksize=1)
 

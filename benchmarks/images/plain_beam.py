@@ -16,7 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
 from benchmarks import dumps
-from shardwright import example
+from shardwright.core import example
 
 _RANGES_A_WORKER = 4
 

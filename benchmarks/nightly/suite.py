@@ -5,7 +5,8 @@ import shutil
 from benchmarks import inputs
 from benchmarks.bench import Bench
 from benchmarks.measure import SHARDWRIGHT, measure, print_table
-from shardwright import folders, versions
+from shardwright.dataset import versions
+from shardwright.storage import folders
 
 _FILES = 50
 _PRODUCTS_A_FILE = 10_000

@@ -13,7 +13,7 @@ from benchmarks import inputs
 from benchmarks.bench import ARRANGED, Bench
 from benchmarks.inputs import Input
 from benchmarks.measure import print_table
-from shardwright.images import sample
+from shardwright.tools import sample
 
 _PRODUCTS_A_FILE = 20
 

@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 
 from deploy.flink import cluster
-from shardwright import folders, manifest
+from shardwright.dataset import manifest
+from shardwright.storage import folders
 
 
 def shardwright(*arguments: str) -> None:

@@ -12,9 +12,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from shardwright import summaries
-from shardwright.errors import printable
-from shardwright.manifest import Manifest
+from shardwright.core.errors import printable
+from shardwright.dataset.manifest import Manifest
+from shardwright.tools import summaries
 
 
 class Result(NamedTuple):

@@ -3,8 +3,8 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright.inspecting import diffs
 from shardwright.loading import datasets
+from shardwright.tools import diffs
 
 
 def add_arguments(parser: flags.Parser) -> None:

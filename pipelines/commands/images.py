@@ -3,8 +3,8 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright.images.settings import ImagesSettings
-from shardwright.manifest import Manifest
+from shardwright.dataset.manifest import Manifest
+from shardwright.planning.images_settings import ImagesSettings
 
 TAKES_BEAM_FLAGS = True
 

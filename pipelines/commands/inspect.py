@@ -3,7 +3,7 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright import summaries
+from shardwright.tools import summaries
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
-    from shardwright.inspecting import inspection
+    from shardwright.tools import inspection
 
     report = inspection.inspect(arguments.path, arguments.records)
     return commands.Result(summaries.of_inspection(report), report)

@@ -3,7 +3,7 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright import summaries
+from shardwright.tools import summaries
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -14,9 +14,9 @@ def add_arguments(parser: flags.Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> commands.Result:
     from pipelines import places
-    from shardwright.nightly import upkeep
+    from shardwright.nightly import retention
 
     places.connect([], [arguments.root])
-    with upkeep.claimed(places.folder_at(arguments.root)) as claim:
-        pointer = upkeep.pin(claim, arguments.version, not arguments.release)
+    with retention.claimed(places.folder_at(arguments.root)) as claim:
+        pointer = retention.pin(claim, arguments.version, not arguments.release)
     return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))

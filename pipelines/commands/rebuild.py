@@ -4,11 +4,11 @@ import argparse
 from typing import TYPE_CHECKING
 
 from pipelines import commands, flags
-from shardwright import summaries
-from shardwright.wording import counted, printed, some
+from shardwright.core.wording import counted, printed, some
+from shardwright.tools import summaries
 
 if TYPE_CHECKING:
-    from shardwright.nightly.outcomes import Outcome
+    from shardwright.nightly.status import Outcome
 
 TAKES_BEAM_FLAGS = True
 _SWITCHES = {

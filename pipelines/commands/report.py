@@ -4,10 +4,10 @@ import argparse
 import pathlib
 
 from pipelines import commands, flags
-from shardwright.errors import UsageError, printable
-from shardwright.folders import is_remote
+from shardwright.core.errors import UsageError, printable
+from shardwright.core.wording import size
 from shardwright.loading import datasets
-from shardwright.wording import size
+from shardwright.storage.folders import is_remote
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -18,7 +18,7 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
-    from shardwright.report import page
+    from shardwright.tools.report import page
 
     output = pathlib.Path(arguments.output).expanduser()
     # An existing file is replaced, so a slip must not be able to name a dump or a shard.

@@ -3,8 +3,8 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright import summaries
-from shardwright.errors import UsageError
+from shardwright.core.errors import UsageError
+from shardwright.tools import summaries
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -17,14 +17,14 @@ def add_arguments(parser: flags.Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> commands.Result:
     from pipelines import places
-    from shardwright.nightly import upkeep
+    from shardwright.nightly import retention
 
     if arguments.release and arguments.version:
         raise UsageError("--release goes back to the newest version, and takes no other.")
     places.connect([], [arguments.root])
-    with upkeep.claimed(places.folder_at(arguments.root)) as claim:
+    with retention.claimed(places.folder_at(arguments.root)) as claim:
         if arguments.release:
-            pointer = upkeep.release(claim)
+            pointer = retention.release(claim)
         else:
-            pointer = upkeep.roll_back(claim, arguments.version)
+            pointer = retention.roll_back(claim, arguments.version)
     return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))

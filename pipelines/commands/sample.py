@@ -5,8 +5,8 @@ import os
 
 from pipelines import commands, flags
 from pipelines.terminal import Progress
-from shardwright.errors import printable
-from shardwright.wording import counted, size
+from shardwright.core.errors import printable
+from shardwright.core.wording import counted, size
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: flags.Parser) -> None:
 def run(arguments: argparse.Namespace) -> commands.Result:
     import loky
 
-    from shardwright.images import sample
+    from shardwright.tools import sample
 
     path, products, drawn = arguments.path, arguments.products, 0
     batches = sample.write(path, products, arguments.seed, arguments.overwrite, loky.cpu_count())

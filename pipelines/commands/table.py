@@ -3,8 +3,8 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright.manifest import Manifest
-from shardwright.table.settings import TableSettings
+from shardwright.dataset.manifest import Manifest
+from shardwright.planning.table_settings import TableSettings
 
 TAKES_BEAM_FLAGS = True
 

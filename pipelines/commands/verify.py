@@ -4,8 +4,7 @@ import argparse
 import dataclasses
 
 from pipelines import commands, flags
-from shardwright import summaries
-from shardwright.inspecting import verification
+from shardwright.tools import summaries, verification
 
 
 def add_arguments(parser: flags.Parser) -> None:

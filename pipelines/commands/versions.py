@@ -3,7 +3,8 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright import folders, summaries
+from shardwright.storage import folders
+from shardwright.tools import summaries
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -11,7 +12,7 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
-    from shardwright.nightly import upkeep
+    from shardwright.nightly import retention
 
-    pointer = upkeep.published(folders.for_reading(arguments.root))
+    pointer = retention.published(folders.for_reading(arguments.root))
     return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))

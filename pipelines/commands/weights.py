@@ -6,8 +6,8 @@ import time
 from typing import TYPE_CHECKING
 
 from pipelines import commands, flags
-from shardwright import wording
-from shardwright.errors import printable
+from shardwright.core import wording
+from shardwright.core.errors import printable
 from shardwright.weights.settings import WeightsSettings
 
 if TYPE_CHECKING:

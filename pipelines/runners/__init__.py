@@ -7,7 +7,7 @@ import apache_beam as beam
 
 from pipelines import beam_flags
 from pipelines.runners import stores
-from shardwright.errors import UsageError
+from shardwright.core.errors import UsageError
 
 
 class Runner(Protocol):

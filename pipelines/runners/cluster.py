@@ -17,8 +17,8 @@ from apache_beam.options.pipeline_options import (
 
 from pipelines.runners import shipping
 from pipelines.terminal import DEBUG
-from shardwright import errors
-from shardwright.errors import ShardwrightError, UsageError
+from shardwright.core import errors
+from shardwright.core.errors import ShardwrightError, UsageError
 
 
 class ClusterRunner:

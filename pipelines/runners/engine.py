@@ -32,8 +32,8 @@ from apache_beam.runners.worker import sdk_worker
 from apache_beam.transforms import environments
 
 from pipelines.terminal import DEBUG
-from shardwright import progress
-from shardwright.errors import ShardwrightError
+from shardwright.core import progress
+from shardwright.core.errors import ShardwrightError
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 _FORK = multiprocessing.get_context("fork")

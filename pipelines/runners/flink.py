@@ -17,8 +17,8 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from pipelines import beam_flags
 from pipelines.runners.cluster import ClusterRunner
 from pipelines.runners.local import useful_workers
-from shardwright import errors
-from shardwright.errors import ShardwrightError
+from shardwright.core import errors
+from shardwright.core.errors import ShardwrightError
 
 _WORKER = "shardwright-worker"
 _EMBEDDED = ("[auto]", "[local]")

@@ -22,7 +22,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from pipelines.runners import engine
 from pipelines.terminal import Progress
-from shardwright import errors
+from shardwright.core import errors
 
 # Less input than this for each worker is done before more workers would have paid off.
 _BYTES_A_WORKER = 16_000_000

@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 import shardwright
-from shardwright.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
 
 _PACKAGES = ("pipelines", "shardwright", "transforms")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"

@@ -10,9 +10,9 @@ from typing import Any
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from shardwright import buckets
-from shardwright.errors import UsageError
-from shardwright.folders import is_remote
+from shardwright.core.errors import UsageError
+from shardwright.storage import buckets
+from shardwright.storage.folders import is_remote
 
 
 def connect(options: PipelineOptions, locations: Iterable[str]) -> None:

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shardwright import folders, manifest, versions
-from shardwright.errors import ShardwrightError
-from shardwright.folders import Folder
-from shardwright.inspecting.record_files import RecordFile
-from shardwright.manifest import Classes, Manifest, Shard
-from shardwright.wording import some
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.wording import some
+from shardwright.dataset import manifest, versions
+from shardwright.dataset.manifest import Classes, Manifest, Shard
+from shardwright.storage import folders
+from shardwright.storage.folders import Folder
+from shardwright.tools.record_files import RecordFile
 
 Path = str | os.PathLike[str]
 

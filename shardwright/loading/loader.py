@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from shardwright.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
 from shardwright.loading import datasets
 
 if TYPE_CHECKING:

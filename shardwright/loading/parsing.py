@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardwright.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
+from shardwright.dataset.manifest import PICTURE, Feature
 from shardwright.loading.datasets import Dataset
-from shardwright.manifest import PICTURE, Feature
 
 _TYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
 _PLACEHOLDERS = {"int64": 0, "float": 0.0, "bytes": b""}

@@ -4,9 +4,9 @@ import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from shardwright.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError
+from shardwright.dataset.manifest import Feature
 from shardwright.loading import datasets
-from shardwright.manifest import Feature
 
 
 def records(
@@ -36,7 +36,7 @@ def records(
 
 
 def as_dict(record: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
-    from shardwright import example_reading
+    from shardwright.core import example_reading
 
     found = example_reading.decode(record)
     if found is None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from shardwright.folders import is_remote
 from shardwright.loading.datasets import Dataset, Slice
+from shardwright.storage.folders import is_remote
 
 _COMPRESSION = {"zlib": "ZLIB", "gzip": "GZIP", "none": ""}
 _SHARDS_AT_ONCE = 8

@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from shardwright.errors import ShardwrightError, UsageError
-from shardwright.folders import is_remote
-from shardwright.images.settings import ImagesSettings
+from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.nightly.gates import Gates
-from shardwright.settings import ANY_CASE, BuildSettings, Location, Settings, nearest
-from shardwright.table.settings import TableSettings
+from shardwright.planning.images_settings import ImagesSettings
+from shardwright.planning.settings import ANY_CASE, BuildSettings, Location, Settings, nearest
+from shardwright.planning.table_settings import TableSettings
+from shardwright.storage.folders import is_remote
 
 _SETTINGS: dict[str, type[BuildSettings]] = {"images": ImagesSettings, "table": TableSettings}
 _PATHS = ("output", "classes", "schema_from", "temp_dir", "newest_folder")

@@ -5,15 +5,15 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from shardwright import manifest, versions
-from shardwright.books.ledger import Entry
-from shardwright.errors import GateError
-from shardwright.folders import Folder, WritableFolder
-from shardwright.manifest import Manifest
-from shardwright.nightly import carrying, stamps
-from shardwright.nightly.claims import Claim
+from shardwright.core.errors import GateError
+from shardwright.core.ledger import Entry
+from shardwright.dataset import manifest, versions
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.runs import Run
 from shardwright.nightly.gates import Gates
-from shardwright.runs import Run
+from shardwright.nightly.locks import Claim
+from shardwright.planning import file_changes, reuse_index
+from shardwright.storage.folders import Folder, WritableFolder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Release:
     def approve(
         self, run: Run, dataset: Manifest, entries: Sequence[Entry], staging: Folder
     ) -> dict[str, Iterable[bytes]]:
-        stamps.require_unchanged(self.stamps, self.stamp)
+        file_changes.require_unchanged(self.stamps, self.stamp)
         current = versions.read(self.folder_at(self.root)).current
         old = manifest.read(self._folder(current)) if current else None
         failures = list(self.gates.failures(old, dataset))
@@ -51,8 +51,10 @@ class Release:
         dataset.warnings += [f"published by force: {failure}" for failure in failures]
         for file in dataset.inputs:
             file.digest = self.digests[file.path]
-        dataset.extras.append(carrying.NAME)
-        return {carrying.NAME: carrying.lines(run, entries, self.basis, self.carried, staging)}
+        dataset.extras.append(reuse_index.NAME)
+        return {
+            reuse_index.NAME: reuse_index.lines(run, entries, self.basis, self.carried, staging)
+        }
 
     def finish(self) -> None:
         if self.is_finished():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright import wording
+from shardwright.core import wording
 from shardwright.weights.models import Weight
 from shardwright.weights.settings import Dtype
 

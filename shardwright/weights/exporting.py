@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import pydantic
 
-from shardwright.errors import ShardwrightError, StoreError, printable
-from shardwright.folders import WritableFolder, is_remote
+from shardwright.core.errors import ShardwrightError, StoreError, printable
+from shardwright.storage.folders import WritableFolder, is_remote
 from shardwright.weights import sources
 from shardwright.weights.casting import Cast
 from shardwright.weights.formats import FORMATS

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.compression import Compressor
+from shardwright.tfrecord.compression import Compressor
 from shardwright.weights.casting import Cast, Nearest
 from shardwright.weights.models import Weight
 from shardwright.weights.settings import FormatName

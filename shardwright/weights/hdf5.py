@@ -13,8 +13,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright import wording
-from shardwright.errors import ShardwrightError
+from shardwright.core import wording
+from shardwright.core.errors import ShardwrightError
 from shardwright.weights import link_order
 
 MAX_DEPTH = 100

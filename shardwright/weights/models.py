@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright import wording
+from shardwright.core import wording
 from shardwright.weights.hdf5 import Stored
 
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from shardwright import wording
+from shardwright.core import wording
 from shardwright.weights.hdf5 import File, Stored, text
 from shardwright.weights.models import Model
 

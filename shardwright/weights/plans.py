@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 
 import xxhash
 
-from shardwright import folders
-from shardwright.errors import UsageError
-from shardwright.folders import WritableFolder
-from shardwright.inputs import InputFile
+from shardwright.core.errors import UsageError
+from shardwright.sources.inputs import InputFile
+from shardwright.storage import folders
+from shardwright.storage.folders import WritableFolder
 from shardwright.weights import sources
 from shardwright.weights.formats import FORMATS
 from shardwright.weights.settings import Dtype, FormatName, WeightsSettings

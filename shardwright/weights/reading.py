@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright import folders
-from shardwright.errors import UsageError, printable
+from shardwright.core.errors import UsageError, printable
+from shardwright.storage import folders
 from shardwright.weights import sources
 from shardwright.weights.casting import Cast
 from shardwright.weights.models import Weight

@@ -11,9 +11,9 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from shardwright import progress, wording
-from shardwright.errors import ShardwrightError
-from shardwright.folders import Folder, is_remote
+from shardwright.core import progress, wording
+from shardwright.core.errors import ShardwrightError
+from shardwright.storage.folders import Folder, is_remote
 from shardwright.weights import hdf5, listed_layouts, nested_layout
 from shardwright.weights.models import Model
 

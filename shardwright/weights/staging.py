@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shardwright.errors import ShardwrightError
-from shardwright.folders import is_remote
+from shardwright.core.errors import ShardwrightError
+from shardwright.storage.folders import is_remote
 from shardwright.weights.exporting import Outcome
 from shardwright.weights.plans import Export, FolderAt
 

@@ -20,19 +20,21 @@ import bson
 import psutil
 import pytest
 
-from shardwright import ShardwrightError, example, tfrecord, units
-from shardwright.books import tiling
-from shardwright.books.ledger import Ledger
-from shardwright.dumps import bson_ranges, mongodump
-from shardwright.images import pictures, products
-from shardwright.images.settings import PictureSettings
-from shardwright.inputs import InputFile
-from shardwright.inspecting import inspection
-from shardwright.table import converting, schema, survey
-from shardwright.table.reading import Reader
-from shardwright.table.settings import ReadSettings
+from shardwright import ShardwrightError
+from shardwright.core import chunk, example
+from shardwright.core.ledger import Ledger
+from shardwright.planning.images_settings import PictureSettings
+from shardwright.planning.table_settings import ReadSettings
+from shardwright.sources import coverage
+from shardwright.sources.bson import bson_ranges, mongodump
+from shardwright.sources.inputs import InputFile
+from shardwright.sources.reading import Reader
+from shardwright.steps.column_types import converting, schema, survey
+from shardwright.steps.pictures import pictures, products
+from shardwright.tfrecord import framing
+from shardwright.tools import inspection
 from tests.helpers import ROOT, picture, product
-from tests.test_mongodump import archive
+from tests.sources.test_mongodump import archive
 
 pytestmark = pytest.mark.faults
 
@@ -72,11 +74,11 @@ def read_dump(data, name, size):
 
     files = mongodump.select([InputFile(name, len(data))], None, opener)
     ledger, converter, found = Ledger("read"), products.Converter(PictureSettings()), []
-    for unit in units.cut(files, size, unpack=False):
-        reader = bson_ranges.UnitReader(opener, ledger, units.Piece(unit.index, 0), lambda _: True)
+    for unit in chunk.cut(files, size, unpack=False):
+        reader = bson_ranges.UnitReader(opener, ledger, chunk.Piece(unit.index, 0), lambda _: True)
         for place, document in reader.read(unit):
             found += map(example.encode, converter.rows(place, document, Ledger("decode")))
-    tiling.prove(files, (span for entry in ledger.close() for span in entry.spans))
+    coverage.prove(files, (span for entry in ledger.close() for span in entry.spans))
     return found
 
 
@@ -98,11 +100,11 @@ def fuzz_archive(chance):
 
 def fuzz_tfrecord(chance):
     """A length may be anything, with a checksum that fits it."""
-    data = tfrecord.frames(EXAMPLES)
-    data += tfrecord._header(chance.choice([*EDGES, 2**63])) if chance.random() < 0.3 else b""
+    data = framing.frames(EXAMPLES)
+    data += framing._header(chance.choice([*EDGES, 2**63])) if chance.random() < 0.3 else b""
     pack = chance.choice([bytes, zlib.compress, gzip.compress])
     data = chance.choice([pack(mutated(data, chance)), mutated(pack(data), chance)])
-    for record in tfrecord.Reader(io.BytesIO(data), "a"):
+    for record in framing.Reader(io.BytesIO(data), "a"):
         assert record in EXAMPLES or len(record) <= 1
 
 
@@ -122,7 +124,7 @@ def fuzz_table(chance):
     name = chance.choice(list(forms))
     data, settings, ledger = mutated(forms[name], chance), ReadSettings(), Ledger("read")
     [unit], reader = (
-        units.cut([InputFile(name, len(data))], 10**9),
+        chunk.cut([InputFile(name, len(data))], 10**9),
         Reader(settings, lambda _: io.BytesIO(data)),
     )
     found = schema.infer(survey.of_unit(unit, reader, None), settings, None, None)

@@ -13,10 +13,10 @@ import psutil
 import pytest
 
 from shardwright import ShardwrightError
-from shardwright.inspecting import verification
 from shardwright.loading.datasets import open_dataset
+from shardwright.tools import verification
 from tests.helpers import COMMAND, cli
-from tests.test_local import all_end, kill_all
+from tests.pipelines.test_local import all_end, kill_all
 
 pytestmark = pytest.mark.faults
 

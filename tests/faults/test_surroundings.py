@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from shardwright.inspecting import verification
+from shardwright.tools import verification
 from tests.helpers import COMMAND, cli, snapshot
 from tests.servers import Meter, serving
 

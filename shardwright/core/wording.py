@@ -1,0 +1,35 @@
+"""Counts and sizes as people read them."""
+
+from collections.abc import Iterable, Sequence
+
+from shardwright.core.errors import printable
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """``1 shard``, ``1,200 shards``."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def size(count: float) -> str:
+    """A number of bytes in decimal units, as ``--shard-size`` takes them."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+def some(names: list[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Indented lines, with each column as wide as its longest cell."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+
+
+def printed(lines: Iterable[str]) -> str:
+    """The lines as one text, which cannot drive a terminal."""
+    return "\n".join(map(printable, lines))

@@ -1,0 +1,1 @@
+"""A published dataset, and how a build checks, describes and publishes one."""

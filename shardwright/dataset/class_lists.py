@@ -1,0 +1,97 @@
+"""Reads what ``--classes`` names: a CSV file of classes, or a dataset whose classes to reuse."""
+
+import collections
+import contextlib
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+
+from shardwright.core.errors import ShardwrightError
+from shardwright.dataset.manifest import Classes, Level
+from shardwright.dataset.vocabulary import MAX_CLASSES
+from shardwright.loading import datasets
+from shardwright.planning.settings import BuildSettings
+from shardwright.storage import folders
+
+_DELIMITERS = ",;\t|"
+_MAX_BYTES = 500_000_000
+
+_Row = tuple[int, list[str]]
+
+
+def of(settings: BuildSettings) -> Classes | None:
+    return read(settings.classes, settings.target or "") if settings.classes else None
+
+
+def read(location: str, target: str) -> Classes:
+    """The classes in their order, without counts."""
+    if not location.lower().endswith((".csv", ".tsv", ".txt")):
+        if classes := datasets.open_dataset(location).manifest.classes:
+            return classes.model_copy(update={"counts": {}})
+        raise ShardwrightError(f"--classes {location}: that dataset has no classes.")
+    parent, _, name = folders.absolute(location).rpartition("/")
+    with folders.for_reading(parent or "/").open(name) as file:
+        content = file.read(_MAX_BYTES + 1)
+    try:
+        if len(content) > _MAX_BYTES:
+            raise ValueError("it is past the limit of 500 MB")
+        return _parse(content.decode("utf-8-sig"), target)
+    except UnicodeDecodeError:
+        raise ShardwrightError(f"{location} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except (ValueError, csv.Error) as error:
+        raise ShardwrightError(f"{location}: {error}.") from None
+
+
+def _parse(text: str, target: str) -> Classes:
+    header, column, rows = _below_header(text, target)
+    if not 0 < len(rows) <= MAX_CLASSES:
+        raise ValueError(f"it has {len(rows):,} classes, and needs 1 to {MAX_CLASSES:,}")
+    if all(column < len(cells) and re.fullmatch(r"-?\d+\.0", cells[column]) for _, cells in rows):
+        for _, cells in rows:  # pandas writes whole numbers so, once their column has had a gap.
+            cells[column] = cells[column].removesuffix(".0")
+    lines: dict[str, int] = {}
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise ValueError(f"line {line} has more cells than the header")
+        cells += [""] * (len(header) - len(cells))
+        if not cells[column]:
+            raise ValueError(f"line {line} has no {target}")
+        if (first := lines.setdefault(cells[column], line)) != line:
+            raise ValueError(f"lines {first} and {line} both have {target} {cells[column]}")
+    others = [at for at, name in enumerate(header) if name and at != column]
+    if repeated := [n for n, times in collections.Counter(header).items() if n and times > 1]:
+        raise ValueError(f"two columns are named {repeated[0]}")
+    paths = [tuple(cells[at] for at in others) for _, cells in rows]
+    levels = {header[at]: _level(paths, depth) for depth, at in enumerate(others, start=1)}
+    return Classes(values=list(lines), counts={}, levels=levels)
+
+
+def _below_header(text: str, target: str) -> tuple[list[str], int, list[_Row]]:
+    """The header is the first row that names the target. That also tells the delimiter."""
+    tables = []
+    for delimiter in _DELIMITERS:
+        rows = _rows(text, delimiter)
+        with contextlib.suppress(csv.Error):  # Quotes look wrong under the wrong delimiter.
+            for _, header in rows:
+                if target.casefold() in (names := [name.casefold() for name in header]):
+                    tables.append((header, names.index(target.casefold()), rows))
+                    break
+    if not tables:
+        raise ValueError(f"no column is named {target}. Give the file a header that names it")
+    header, column, rows = max(tables, key=lambda table: len(table[0]))
+    return header, column, [(line, cells) for line, cells in rows if any(cells) and cells != header]
+
+
+def _rows(text: str, delimiter: str) -> Iterator[_Row]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    for cells in reader:
+        yield reader.line_num, [cell.strip() for cell in cells]
+
+
+def _level(paths: Sequence[tuple[str, ...]], depth: int) -> Level:
+    """A name can stand under several parents, so a level is keyed by its whole path."""
+    numbers: dict[tuple[str, ...], int] = {}
+    index = [numbers.setdefault(path[:depth], len(numbers)) for path in paths]
+    return Level(paths=list(map(list, numbers)), index=index)

@@ -1,0 +1,200 @@
+"""``manifest.json``: what a published dataset holds. A folder without one is no dataset."""
+
+import functools
+import json
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from shardwright.core.errors import ShardwrightError
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord.compression import SUFFIXES, Compression
+
+FORMAT_VERSION = 1
+NAME = "manifest.json"
+REJECTS = "rejects.jsonl"
+REPAIRS = "repairs.jsonl"
+DUPLICATES = "duplicates.jsonl"
+# The feature that holds a picture's bytes.
+PICTURE = "img_raw"
+# Where builds stage their files, inside the output folder.
+STAGING = ".shardwright/"
+
+FeatureType = Literal["int64", "float", "bytes"]
+# Files are opened and deleted by these names, so none may lead out of the dataset's folder.
+FileName = Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*$")]
+Hash = Annotated[str, pydantic.Field(pattern=r"^[0-9a-f]{32}$")]
+
+
+class Feature(pydantic.BaseModel):
+    type: FeatureType
+    shape: list[int | None]
+    """``[]`` for one value, ``[n]`` for lists of one length, ``[null]`` for any other lists."""
+    present: int
+    missing: int
+    """How many rows have and lack it, before duplicates and unknown labels are left out."""
+    range: tuple[int | float, int | float] | None
+    """The least and the greatest of its finite numbers."""
+
+    @pydantic.model_validator(mode="after")
+    def _whole_numbers_have_a_whole_range(self) -> Self:
+        """Format 1 may hold ``[180.0, 180.0]``, in a nightly version that reused shards."""
+        if self.type == "int64" and self.range:
+            least, greatest = (min(int(end), 2**63 - 1) for end in self.range)
+            self.range = least, greatest
+        return self
+
+    @property
+    def notation(self) -> str:
+        """``int64``, ``float[3]`` or ``bytes[]``."""
+        return self.type + "".join(f"[{'' if side is None else side}]" for side in self.shape)
+
+
+class Level(pydantic.BaseModel):
+    """A column of the ``--classes`` file, which names the classes or groups them."""
+
+    paths: list[list[str]]
+    """For each group: its name in this column, after its names in the columns before."""
+    index: list[int]
+    """For each class: the index of its group."""
+
+
+class Classes(pydantic.BaseModel):
+    values: list[int | str]
+    """The label that each class index stands for."""
+    counts: dict[str, list[int]]
+    """For each split: how many records each class has."""
+    levels: dict[str, Level]
+
+    @property
+    def names(self) -> list[str]:
+        """For each class: its name in the last column of ``--classes``, or else its label."""
+        for level in reversed(self.levels.values()):
+            return [level.paths[group][-1] for group in level.index]
+        return list(map(str, self.values))
+
+    @property
+    def totals(self) -> list[int]:
+        """How many records each class has in all splits."""
+        return list(map(sum, zip(*self.counts.values(), strict=True)))
+
+    def index(self, label: int | str | bytes) -> int:
+        """The class index of a label, as a record holds it."""
+        return self._indexes[str(as_label(label))]
+
+    @functools.cached_property
+    def _indexes(self) -> dict[str, int]:
+        return {str(value): index for index, value in enumerate(self.values)}
+
+
+class Shard(pydantic.BaseModel):
+    name: FileName
+    records: int
+    bytes: int
+    checksum: Hash
+    fingerprint: Hash
+    unit: int | None
+    """None for a shard of a shuffled, deduplicated or evenly sharded build."""
+
+
+class Split(pydantic.BaseModel):
+    records: int
+    shards: list[Shard]
+
+
+class Input(pydantic.BaseModel):
+    path: str
+    bytes: int
+    modified: float
+    digest: str | None = None
+    """Kept by ``rebuild``: a hash of the file, or in a bucket the store's checksum."""
+
+
+class Range(pydantic.BaseModel):
+    """Whole documents of one input. In a gzipped file, offsets count unpacked bytes."""
+
+    path: str
+    start: int
+    stop: int
+    digest: Hash
+
+
+class Unit(pydantic.BaseModel):
+    inputs: list[Range]
+    statistics: dict[str, int]
+
+
+class Manifest(pydantic.BaseModel):
+    format_version: int
+    pipeline: str
+    run: str
+    records: int
+    fingerprint: Hash
+    compression: Compression
+    features: dict[str, Feature]
+    target: str | None
+    """The feature that a model is to predict."""
+    columns: list[dict[str, Any]] | None
+    """For a table: where each feature comes from, and how it is read."""
+    warnings: list[str]
+    statistics: dict[str, int]
+    lists: dict[FileName, int]
+    """The JSON Lines files beside the shards, and how many lines each has."""
+    extras: list[FileName]
+    """Other files beside the shards."""
+    options: dict[str, Any]
+    versions: dict[str, str]
+    splits: dict[str, Split]
+    inputs: list[Input]
+    units: list[Unit]
+    classes: Classes | None
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
+    @property
+    def files(self) -> set[str]:
+        """Every file of the dataset."""
+        return {NAME, *self.lists, *self.extras, *(shard.name for shard in self.shards)}
+
+    def to_bytes(self) -> bytes:
+        # Not model_dump_json, which refuses a file name that is not valid UTF-8.
+        return json.dumps(self.model_dump(), indent=1).encode() + b"\n"
+
+
+def as_label(value: int | str | bytes | None) -> int | str | None:
+    """A feature's value as `Classes` has it."""
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+
+
+def shard_name(split: str, index: int, count: int, compression: Compression) -> str:
+    return f"{split}-{index:05d}-of-{count:05d}.tfrecord{SUFFIXES[compression]}"
+
+
+def looks_like_shard(name: str) -> bool:
+    """Whether a glob for TFRecord files is likely to take this one."""
+    return bool(re.search(r"^(?!\.).*(tfrec|-\d{5,}-of-\d{5,})[^/]*$", name, re.IGNORECASE))
+
+
+def read(folder: Folder) -> Manifest:
+    """The manifest of the dataset in ``folder``."""
+    path = folder.path(NAME)
+    try:
+        with folder.open(NAME) as file:
+            content = json.loads(file.read())
+        version = content["format_version"]
+        if version > FORMAT_VERSION:
+            raise ShardwrightError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade Shardwright."
+            )
+        return Manifest.model_validate(content)
+    except (FileNotFoundError, NotADirectoryError):
+        raise ShardwrightError(
+            f"{folder.location} holds no dataset: there is no {NAME}. "
+            "Name the folder of a build that finished."
+        ) from None
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        raise ShardwrightError(f"{path} is damaged, or is not a Shardwright manifest.") from None

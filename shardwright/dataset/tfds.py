@@ -1,0 +1,54 @@
+"""The two files from which ``tensorflow_datasets.builder_from_directory`` opens a dataset."""
+
+import json
+from typing import Any
+
+from shardwright.dataset.manifest import PICTURE, Feature, Manifest
+
+INFO, FEATURES = "dataset_info.json", "features.json"
+_CLASSES = "tensorflow_datasets.core.features"
+_DTYPES = {"int64": "int64", "float": "float32", "bytes": "string"}
+
+
+def files(dataset: Manifest) -> dict[str, list[bytes]]:
+    """Each file's name and content: TFDS's protocol buffers, in JSON."""
+    info: dict[str, Any] = {
+        "name": f"shardwright_{dataset.pipeline}",
+        "version": "1.0.0",
+        "fileFormat": "tfrecord",
+        "splits": [
+            {
+                "name": name,
+                "shardLengths": [shard.records for shard in split.shards],
+                "numBytes": sum(shard.bytes for shard in split.shards),
+                "filepathTemplate": "{SPLIT}-{SHARD_X_OF_Y}.{FILEFORMAT}",
+            }
+            for name, split in dataset.splits.items()
+            if split.shards
+        ],
+    }
+    described = {name: _feature(feature) for name, feature in dataset.features.items()}
+    if dataset.pipeline == "images":
+        image = {"shape": {"dimensions": [-1, -1, 3]}, "dtype": "uint8"}
+        described[PICTURE] = _connector("image_feature.Image", image=image)
+        if dataset.target:
+            keys = [{"featureKey": PICTURE}, {"featureKey": dataset.target}]
+            info["supervisedKeys"] = {"tuple": {"items": keys}}
+    features = _connector("features_dict.FeaturesDict", featuresDict={"features": described})
+    contents = {INFO: info, FEATURES: features}
+    return {name: [json.dumps(content, indent=1).encode()] for name, content in contents.items()}
+
+
+def _feature(feature: Feature) -> dict[str, Any]:
+    """TFDS cannot parse a gap, so a feature that has any is a sequence, which may be empty."""
+    varies = feature.missing or None in feature.shape
+    shape = {"dimensions": [] if varies else feature.shape}
+    tensor = {"shape": shape, "dtype": _DTYPES[feature.type], "encoding": "none"}
+    one = _connector("tensor_feature.Tensor", tensor=tensor)
+    if varies:
+        return _connector("sequence_feature.Sequence", sequence={"feature": one, "length": -1})
+    return one
+
+
+def _connector(name: str, **content: Any) -> dict[str, Any]:
+    return {"pythonClassName": f"{_CLASSES}.{name}", **content}

@@ -1,1 +1,0 @@
-"""Documents with pictures to Examples. Importing this loads nothing."""

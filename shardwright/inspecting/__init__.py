@@ -1,1 +1,0 @@
-"""What ``inspect``, ``verify`` and ``diff`` find out about files that exist."""

@@ -1,0 +1,55 @@
+"""What became of each run of ``rebuild``: a small file in ``ROOT/runs/``, for monitoring."""
+
+import contextlib
+import datetime
+import json
+from typing import Literal
+
+import pydantic
+
+from shardwright.dataset import versions
+from shardwright.storage.folders import WritableFolder
+
+Status = Literal[
+    "planned", "running", "published", "held", "unchanged", "gated", "failed", "locked", "crashed"
+]
+
+
+class Outcome(pydantic.BaseModel):
+    run: str
+    started: datetime.datetime
+    status: Status = "running"
+    exit_code: int | None = None
+    seconds: float | None = None
+    error: str | None = None
+    reason: str | None = None
+    """Why this much is converted."""
+    converted: list[str] = []
+    """The input files that are read."""
+    reused: int = 0
+    """How many input files are not."""
+    version: str | None = None
+    """The version that this run published."""
+    current: str | None = None
+    records: int | None = None
+    fingerprint: str | None = None
+    statistics: dict[str, int] = {}
+    warnings: list[str] = []
+    removed: list[str] = []
+    """The versions that this run deleted."""
+
+
+def write(root: WritableFolder, outcome: Outcome) -> None:
+    name = f"{versions.RUNS}{outcome.run}.json"
+    root.write(f"{name}.part", json.dumps(outcome.model_dump(), indent=1, default=str).encode())
+    root.move({f"{name}.part": name})
+
+
+def mark_crashed(root: WritableFolder, run: str) -> None:
+    """For a run that is known to be dead."""
+    name = f"{versions.RUNS}{run}.json"
+    root.delete([f"{name}.part"])
+    with contextlib.suppress(FileNotFoundError, ValueError), root.open(name) as file:
+        outcome = Outcome.model_validate(json.load(file))
+        if outcome.status == "running":
+            write(root, outcome.model_copy(update={"status": "crashed"}))

@@ -1,0 +1,1 @@
+"""What is settled before any row is read: the options, the chunks, and what is reused."""

@@ -1,0 +1,130 @@
+"""Cuts each split's sorted records into even shards, knowing only how many each bin holds."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shardwright.core import progress
+from shardwright.core.batch import Batch
+from shardwright.core.chunk import Piece
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.ledger import NO_UNIT
+from shardwright.dataset.runs import Run
+from shardwright.shuffle.sorted_files import TABLE_BYTES, Interval, Reader
+
+# Shards are even in records. With this margin they are also within --shard-size, as a rule.
+_SHARD_FILL = 0.95
+_BATCH_BYTES = 1024 * 1024
+# What Python spends on a record beside its bytes.
+_ROW_BYTES = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Histogram:
+    """The records and the bytes in each bin. Bins are sorted."""
+
+    bins: NDArray[np.uint64]
+    records: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+
+    @classmethod
+    def of(
+        cls, bins: NDArray[np.uint64], records: NDArray[np.int64], sizes: NDArray[np.int64]
+    ) -> Self:
+        distinct, where = np.unique(bins, return_inverse=True)
+        sums = (np.bincount(where, weights).astype(np.int64) for weights in (records, sizes))
+        return cls(distinct, *sums)
+
+    @classmethod
+    def sum(cls, histograms: Iterable[Self]) -> Self:
+        columns = zip(*((each.bins, each.records, each.sizes) for each in histograms), strict=True)
+        return cls.of(*map(np.concatenate, columns))
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """Neighbouring shards of one split, for one worker to write."""
+
+    split: str
+    windows: list[tuple[Interval, int]]
+    """Intervals that fit in memory, and how many records each has."""
+    skip: int
+    """How many records of the first window belong to earlier shards."""
+    shards: list[tuple[Piece, int]]
+    """Each shard's piece, which gives its number, and how many records it gets."""
+    work: int
+    """The task's share of the input's bytes, to report progress in."""
+
+
+def plan(histograms: Mapping[str, Histogram], run: Run) -> Iterator[Task]:
+    numbers = (Piece(NO_UNIT, number) for number in itertools.count())
+    everything = sum(int(histogram.records.sum()) for histogram in histograms.values())
+    extent = sum(file.extent for file in run.files)
+    for split, histogram in sorted(histograms.items()):
+        records, size = int(histogram.records.sum()), int(histogram.sizes.sum())
+        if not records:
+            continue
+        wanted = run.settings.shards or math.ceil(size / (run.settings.shard_size * _SHARD_FILL))
+        count = min(wanted, records)
+        edges = [records * index // count for index in range(count + 1)]
+        together = math.ceil(TABLE_BYTES * count / size)
+        for first in range(0, count, together):
+            own = edges[first : first + together + 1]
+            shards = [(next(numbers), stop - start) for start, stop in itertools.pairwise(own)]
+            windows, skip = _windows(histogram, own[0], own[-1])
+            yield Task(split, windows, skip, shards, extent * (own[-1] - own[0]) // everything)
+
+
+def _windows(histogram: Histogram, start: int, stop: int) -> tuple[list[tuple[Interval, int]], int]:
+    """The windows that hold the records ranked from ``start`` to ``stop``, and how many before."""
+    ends = np.cumsum(histogram.records)
+    first, last = np.searchsorted(ends, [start, stop - 1], "right").tolist()
+    own = slice(first, last + 1)
+    held = np.cumsum(histogram.sizes[own] + histogram.records[own] * _ROW_BYTES) // TABLE_BYTES
+    edges = [first, *(first + 1 + np.flatnonzero(np.diff(held))).tolist(), last + 1]
+    windows = []
+    for low, high in itertools.pairwise(edges):
+        end = int(histogram.bins[high]) if high < len(histogram.bins) else 2**64
+        interval = Interval(int(histogram.bins[low]), end - 1)
+        windows.append((interval, int(histogram.records[low:high].sum())))
+    return windows, start - int(ends[first] - histogram.records[first])
+
+
+def batches(task: Task, records: Reader, removed: Reader) -> Iterator[Batch]:
+    """The records of the task's shards, in order."""
+    windows = (_read(interval, count, records, removed) for interval, count in task.windows)
+    stream = itertools.islice(itertools.chain.from_iterable(windows), task.skip, None)
+    total, size = sum(count for _, count in task.shards), 1
+    for piece, count in task.shards:
+        shard = itertools.islice(stream, count)
+        while some := list(itertools.islice(shard, size)):
+            progress.advance(task.work * len(some) / total)
+            size = math.ceil(_BATCH_BYTES * len(some) / sum(map(len, some), len(some)))
+            yield Batch(piece, "", "offset", [], some, split=task.split)
+
+
+def _read(interval: Interval, count: int, records: Reader, removed: Reader) -> Sequence[bytes]:
+    gone = np.sort(_orders(list(removed.read(interval))))
+    kept: list[pa.Table] = []
+    for table in records.read(interval):
+        orders = table["order"].to_numpy()
+        stays = np.searchsorted(gone, orders, "left") == np.searchsorted(gone, orders, "right")
+        kept.append(table if stays.all() else table.filter(stays))
+    ranks = np.argsort(_orders(kept))
+    if len(ranks) != count:
+        raise ShardwrightError(
+            f"the books do not balance: {count:,} records were spilled, and {len(ranks):,} read "
+            "back. Nothing was published. Run the build again."
+        )
+    found = [record for table in kept for record in table["record"].to_numpy().tolist()]
+    return [found[at] for at in ranks.tolist()]
+
+
+def _orders(tables: Sequence[pa.Table]) -> NDArray[np.uint64]:
+    return np.concatenate([np.empty(0, np.uint64), *(t["order"].to_numpy() for t in tables)])

@@ -1,0 +1,47 @@
+"""Merges sorted files that all overlap, in rounds, into ones that hardly do.
+
+A file in a bucket is read whole. Without this, each interval's reader would download them all.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import pyarrow as pa
+
+from shardwright.shuffle import sorted_files
+from shardwright.shuffle.sorted_files import Reader, SortedFile
+from shardwright.storage.folders import WritableFolder
+
+# How many files a worker holds at once.
+_MOST_MERGED = 8
+
+# A split, and the number of one of the even intervals that its orders are divided into so far.
+Key = tuple[str, int]
+
+
+def fans(ranges: int) -> list[int]:
+    """Into how many parts each round cuts an interval, to end with at least ``ranges``."""
+    rounds = math.ceil(math.log(max(1, ranges), _MOST_MERGED))
+    return [math.ceil(ranges ** (1 / rounds)) for _ in range(rounds)]
+
+
+def groups(
+    interval: tuple[Key, Iterable[SortedFile]], fan: int
+) -> Iterator[tuple[Key, list[SortedFile]]]:
+    """An interval's files, ``fan`` at a time, so that merging keeps their number and size."""
+    key, listed = interval[0], list(interval[1])
+    for start in range(0, len(listed), fan):
+        yield key, listed[start : start + fan]
+
+
+def merge(
+    folder: WritableFolder, key: Key, files: Sequence[SortedFile], intervals: int, fan: int
+) -> Iterator[tuple[Key, SortedFile]]:
+    """Writes a group's rows to a file for each of ``fan`` parts of one of ``intervals``."""
+    split, number = key
+    parts = sorted_files.even_intervals(intervals * fan)
+    tables = list(Reader(folder, files).read(sorted_files.even_intervals(intervals)[number]))
+    for part in range(number * fan, (number + 1) * fan):
+        rows = pa.concat_tables(sorted_files.within(table, parts[part]) for table in tables)
+        if len(rows):
+            yield (split, part), sorted_files.write(folder, split, rows.sort_by("order"))

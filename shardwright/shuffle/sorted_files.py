@@ -1,0 +1,99 @@
+"""Arrow files whose rows are sorted by a 64-bit ``order``."""
+
+import dataclasses
+import functools
+import itertools
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.storage.folders import Folder, WritableFolder, is_remote
+
+# What a worker holds at once is a small multiple of this.
+TABLE_BYTES = 32 * 1024 * 1024
+
+
+class Interval(NamedTuple):
+    """The orders from ``first`` to ``last``, both included."""
+
+    first: int
+    last: int
+
+
+@dataclasses.dataclass(frozen=True)
+class SortedFile:
+    name: str
+    split: str
+    rows: int
+    orders: Interval
+
+
+def even_intervals(count: int) -> list[Interval]:
+    """Divides all orders, which is an even division of rows whose orders are hashes."""
+    edges = [2**64 * index // count for index in range(count + 1)]
+    return [Interval(start, stop - 1) for start, stop in itertools.pairwise(edges)]
+
+
+def within(table: pa.Table, interval: Interval) -> pa.Table:
+    """The rows of a sorted table whose orders lie in ``interval``."""
+    orders = table["order"].to_numpy()
+    start = np.searchsorted(orders, np.uint64(interval.first), "left")
+    return table.slice(start, np.searchsorted(orders, np.uint64(interval.last), "right") - start)
+
+
+def copied(table: pa.Table) -> pa.Table:
+    """The same rows, in memory of their own. A slice keeps all of its table or file alive."""
+    return table.take(np.arange(len(table)))
+
+
+def merged(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Joins small tables to ones of about `TABLE_BYTES`."""
+    pending, size = [], 0
+    for table in tables:
+        pending.append(table)
+        size += table.nbytes
+        if size >= TABLE_BYTES:
+            yield pa.concat_tables(pending)
+            pending, size = [], 0
+    if pending:
+        yield pa.concat_tables(pending)
+
+
+def write(folder: WritableFolder, split: str, table: pa.Table) -> SortedFile:
+    """Stores a sorted table. Its name is new, so a retry never writes over another's file."""
+    name = f"{uuid.uuid4().hex}.arrow"
+    with folder.create(name) as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+    orders = table["order"]
+    return SortedFile(name, split, len(table), Interval(orders[0].as_py(), orders[-1].as_py()))
+
+
+class Reader:
+    """Reads intervals from many files."""
+
+    def __init__(self, folder: Folder, files: Sequence[SortedFile]) -> None:
+        self._folder = folder
+        self._files = files
+        # In a bucket the rows were grouped by ranges, so an interval touches only a few files.
+        self._download = functools.lru_cache(maxsize=2)(self._read_whole)
+
+    def read(self, interval: Interval) -> Iterator[pa.Table]:
+        """What each file has of the interval."""
+        for file in self._files:
+            if file.orders.first <= interval.last and interval.first <= file.orders.last:
+                with self._open(file.name) as source:
+                    part = copied(within(pa.ipc.open_file(source).read_all(), interval))
+                if len(part):
+                    yield part
+
+    def _open(self, name: str) -> pa.NativeFile:
+        if is_remote(self._folder.location):
+            return pa.BufferReader(self._download(name))
+        return pa.memory_map(self._folder.path(name))
+
+    def _read_whole(self, name: str) -> bytes:
+        with self._folder.open(name) as file:
+            return file.read()

@@ -1,0 +1,180 @@
+"""Works out from the head of a CSV file how it is laid out. Types never come from here."""
+
+import collections
+import contextlib
+import csv
+import dataclasses
+import itertools
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from shardwright.core.cells import TableError, check_width
+from shardwright.planning.table_settings import ReadSettings
+from shardwright.sources.csv import spelling
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_ROWS = 120
+_SNIFFED_BYTES = 128 * 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    decimal: str | None
+    names: list[str]
+    unnamed: set[str]
+    """The names that we made up."""
+    header_row: int
+    start: int
+    """The offset of what follows the header."""
+    skipped: int
+    """How many rows above the header are not blank."""
+
+
+class _Row(NamedTuple):
+    number: int
+    stop: int
+    cells: list[str]
+
+    @property
+    def extent(self) -> int:
+        """How many cells it has, without the empty ones at its end."""
+        return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1]), 0)
+
+
+def sniff(head: bytes, settings: ReadSettings) -> Dialect | None:
+    """``head`` is whole lines of UTF-8. None if they are all blank."""
+    lines = head.splitlines(keepends=True)
+    delimiter = settings.delimiter or _delimiter(lines, settings.quote)
+    if not (rows := _sample(lines, delimiter, settings.quote)):
+        return None
+    if settings.header_row == 0:
+        header = _Row(0, 0, [""] * len(rows[0].cells))
+    elif settings.header_row:
+        header = next((row for row in rows if row.number == settings.header_row), _Row(0, 0, []))
+        if not header.cells:
+            raise TableError(f"row {settings.header_row} is blank, so it is not the header.")
+    else:
+        header = _header(rows)
+    body = [row for row in rows if row.number > header.number]
+    cells = _widened(header, body)
+    check_width(len(cells))
+    names = _distinct(cell or f"column_{at}" for at, cell in enumerate(cells, 1))
+    columns = zip(*(row.cells for row in body if len(row.cells) == len(cells)), strict=True)
+    return Dialect(
+        delimiter=delimiter,
+        decimal=settings.decimal or spelling.decimal_mark(columns),
+        names=names,
+        unnamed={name for name, cell in zip(names, cells, strict=True) if not cell},
+        header_row=header.number,
+        start=header.stop,
+        skipped=sum(row.number < header.number for row in rows),
+    )
+
+
+def _sample(lines: Sequence[bytes], delimiter: str, quote: str) -> list[_Row]:
+    """The first rows that are not blank."""
+    reader = csv.reader(
+        (line.decode(errors="replace") for line in lines),
+        delimiter=delimiter,
+        quotechar=None if quote == "none" else quote,
+        quoting=csv.QUOTE_NONE if quote == "none" else csv.QUOTE_MINIMAL,
+        skipinitialspace=delimiter != " ",
+    )
+    stops = [0, *itertools.accumulate(map(len, lines))]
+    rows: list[_Row] = []
+    with contextlib.suppress(csv.Error):  # A cell past its limit ends the sample, not the file.
+        for number, cells in enumerate(reader, 1):
+            if any(stripped := list(map(str.strip, cells))):
+                rows.append(_Row(number, stops[reader.line_num], stripped))
+            if len(rows) == _SAMPLE_ROWS:
+                break
+    return rows
+
+
+def _delimiter(lines: Sequence[bytes], quote: str) -> str:
+    """Of DuckDB's proposals, the one under which most rows are as long as the header."""
+    sample = re.sub(rb'"[^"]*"', b"x", b"".join(lines[:_SAMPLE_ROWS]))
+    present = [delimiter for delimiter in _DELIMITERS if delimiter.encode() in sample]
+    if len(present) < 2:
+        return (present or [","])[0] if _is_table(lines, (present or [","])[0], quote) else ","
+
+    def agreement(delimiter: str) -> tuple[bool, int]:
+        rows = _sample(lines, delimiter, quote)
+        width = len(rows[_titles(rows)].cells) if rows else 0
+        return width > 1, sum(len(row.cells) == width for row in rows[_titles(rows) :])
+
+    return max([*_proposals(lines), *present], key=agreement)
+
+
+def _is_table(lines: Sequence[bytes], delimiter: str, quote: str) -> bool:
+    """False for a single column, only some of whose values hold the delimiter."""
+    rows = _sample(lines, delimiter, quote)
+    return 2 * sum(len(row.cells) > 1 for row in rows) >= len(rows)
+
+
+def _proposals(lines: Sequence[bytes]) -> Iterator[str]:
+    import duckdb  # Most files have only one candidate, and are spared its import.
+
+    head = b"".join(lines[:_SAMPLE_ROWS])[:_SNIFFED_BYTES].decode(errors="replace")
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file:
+        print(*head.splitlines(), sep="\n", file=file, flush=True)
+        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, ignore_errors = true)"
+        with contextlib.suppress(duckdb.Error), duckdb.connect(config={"threads": 1}) as database:
+            yield from (row[0] for row in database.execute(query, [file.name]).fetchall())
+
+
+def _titles(rows: Sequence[_Row]) -> int:
+    """How many rows stand above the header, which is the first to span most of the table."""
+    extents = [row.extent for row in rows]
+    usual = max(_most_common(extents), min(2, _most_common(len(row.cells) for row in rows)))
+    for at, (row, below) in enumerate(itertools.zip_longest(rows, rows[1:])):
+        apart = below and (below.number > row.number + 1 or _could_be_names(below))
+        if row.extent >= usual or (2 * row.extent > usual and not apart):
+            return at
+    return 0
+
+
+def _header(rows: Sequence[_Row]) -> _Row:
+    header = rows[_titles(rows)]
+    values = [spelling.value(cell.replace(",", ".")) for cell in header.cells if cell]
+    numbers = [value for value in values if type(value) in (int, float)]
+    counting = numbers == list(range(len(numbers))) and len(numbers) > 1  # As pandas names them.
+    if not counting and (len(numbers) == len(values) or float in map(type, numbers)):
+        raise TableError(
+            f"row {header.number} holds numbers where the names of columns should be. "
+            "Pass --header-row 0 if there is no header, or else the number of its row."
+        )
+    return header
+
+
+def _could_be_names(row: _Row) -> bool:
+    return all(cell and not re.fullmatch(r"[-+\d.,]+", cell) for cell in row.cells[: row.extent])
+
+
+def _widened(header: _Row, body: Sequence[_Row]) -> list[str]:
+    """The header's cells. It may differ from the rows in how many empty cells it ends with."""
+    width = _most_common(len(row.cells) for row in body) or len(header.cells)
+    filled = any(row.extent > len(header.cells) for row in body if len(row.cells) == width)
+    return (
+        header.cells if filled or width < header.extent else (header.cells + [""] * width)[:width]
+    )
+
+
+def _most_common(numbers: Iterable[int]) -> int:
+    counts = collections.Counter(numbers)
+    return max(counts, key=lambda number: (counts[number], number), default=0)
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """A repeated name gets a number: ``a``, ``a_2``."""
+    given = list(names)
+    taken, distinct = set(given), dict[str, None]()
+    for name in given:
+        if name in distinct:
+            name = next(n for at in itertools.count(2) if (n := f"{name}_{at}") not in taken)
+            taken.add(name)
+        distinct[name] = None
+    return list(distinct)

@@ -1,0 +1,111 @@
+"""Finds where the rows of a CSV file end. A line break inside a quoted cell ends none."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from shardwright.core.cells import TableError
+
+
+class QuoteError(TableError):
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(
+            f"row {row}: {cause}. Mend the row or, if quotes are plain text in this file, "
+            "pass --quote none."
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Quoting:
+    delimiter: bytes
+    quote: bytes
+    """Empty if no cell is quoted."""
+
+    def whole_rows(self, data: bytes, final: bool, row: int) -> tuple[int, int]:
+        """How many bytes and how many rows of ``data`` are complete. It starts with row ``row``.
+
+        Unless it is the ``final`` part of its file, anything may follow it.
+        """
+        end = len(data)
+        if not final:  # A last CR may be half of a CRLF.
+            end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, end - 1)) + 1
+        rows, outside, whole = 0, 0, 0
+        for start, stop in self._long_cells(data, end):
+            if breaks := _line_breaks(data, outside, start):
+                rows += breaks
+                whole = max(data.rfind(byte, outside, start) for byte in (b"\n", b"\r")) + 1
+            if stop is None and final:
+                raise QuoteError(row + rows, "a quote is never closed")
+            if stop is None:
+                return whole, rows
+            if not self._patterns.cell_end.match(data, stop, end):
+                raise QuoteError(row + rows, "text follows the quote that closes a cell")
+            outside = stop
+        return end, rows + _line_breaks(data, outside, end)
+
+    def tidy(self, data: bytes) -> bytes:
+        """Without spaces before opening quotes, which Arrow would take for plain text."""
+        if not self.quote or self.quote not in data or not self._patterns.padded.search(data):
+            return data
+        return self._patterns.padded_cell.sub(rb"\1", data)
+
+    def _long_cells(self, data: bytes, end: int) -> Iterator[tuple[int, int | None]]:
+        """Where each quoted cell starts and stops, if it is not a plain one within one line."""
+        if not self.quote or self.quote not in data:
+            return
+        patterns, at = self._patterns, 0
+        while (ordinary := patterns.ordinary.match(data, at, end)) and ordinary.end() < end:
+            at = before = ordinary.end()
+            while before and data[before - 1] == ord(" ") != self.delimiter[0]:
+                before -= 1
+            if before and data[before - 1] not in self.delimiter + b"\r\n":
+                at += 1  # Inside a cell, as in 5" nail, a quote is plain text.
+            elif cell := patterns.quoted.match(data, at, end):
+                yield cell.span()
+                at = cell.end()
+            else:
+                yield at, None
+                return
+
+    @property
+    def _patterns(self) -> "_Patterns":
+        return _patterns(self.delimiter, self.quote)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Patterns:
+    quoted: re.Pattern[bytes]
+    cell_end: re.Pattern[bytes]
+    ordinary: re.Pattern[bytes]
+    padded: re.Pattern[bytes]
+    padded_cell: re.Pattern[bytes]
+
+
+@functools.cache
+def _patterns(delimiter: bytes, quote: bytes) -> _Patterns:
+    edge = re.escape(delimiter) + rb"\r\n"
+    space = rb"(?!)" if delimiter == b" " else b" "
+    start, end = rb"(?<![^%b])" % edge, rb"(?:%b)*+(?![^%b])" % (space, edge)
+    quoted = rb'"(?:[^"]++|"")*+"'.replace(b'"', quote)
+    one_line = rb'"(?:[^"\r\n]++|"")*+"'.replace(b'"', quote)
+    return _Patterns(
+        quoted=re.compile(quoted),
+        cell_end=re.compile(end),
+        ordinary=re.compile(rb"(?:[^%b]++|%b%b%b)*+" % (quote, start, one_line, end)),
+        padded=re.compile(space + quote),
+        padded_cell=re.compile(rb"%b(?:%b)*+(%b)" % (start, space, quoted)),
+    )
+
+
+def _line_breaks(data: bytes, start: int, stop: int) -> int:
+    """LF, CRLF and CR each count as one."""
+    some = np.frombuffer(data, np.uint8)[start:stop]
+    breaks = some == ord("\n")
+    if data.find(b"\r", start, stop) >= 0:
+        returns = some == ord("\r")
+        returns[:-1] &= ~breaks[1:]
+        breaks |= returns
+    return int(np.count_nonzero(breaks))

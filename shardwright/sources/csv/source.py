@@ -1,0 +1,130 @@
+"""Reads CSV and TSV files with Arrow."""
+
+import codecs
+import functools
+import io
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from shardwright.core.cells import NO_CELLS, Cells, Rows
+from shardwright.core.strings import Indexes
+from shardwright.core.wording import counted
+from shardwright.planning.table_settings import ReadSettings
+from shardwright.sources import lines
+from shardwright.sources.blocks import Block
+from shardwright.sources.bson.bson_framing import Window
+from shardwright.sources.csv import dialects, spelling
+from shardwright.sources.csv.quoting import Quoting
+
+# Each column of a block has a fixed cost, so a wide table needs larger blocks.
+_BYTES_A_COLUMN = 4096
+_MOST_BLOCKS = 8
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
+
+
+class CsvReader:
+    def __init__(self, head: bytes, settings: ReadSettings) -> None:
+        """``head`` is the first whole lines of the file."""
+        text = head.removeprefix(codecs.BOM_UTF8)
+        self._dialect = dialect = dialects.sniff(text, settings)
+        self._nulls = settings.null or spelling.NULLS
+        self._start = len(head) - len(text) + (dialect.start if dialect else 0)
+        self._first_row = dialect.header_row + 1 if dialect else 1
+        self._names = dialect.names if dialect else ["column_1"]
+        self._quoting = Quoting(
+            (dialect.delimiter if dialect else ",").encode(),
+            b"" if settings.quote == "none" else settings.quote.encode(),
+        )
+        self.notes = []
+        if dialect and dialect.skipped and not settings.header_row:
+            self.notes.append(
+                f"row {dialect.header_row} was taken for the header, and "
+                f"{counted(dialect.skipped, 'row')} above it left out. --header-row names another."
+            )
+
+    def blocks(self, window: Window, offset: int, row: int) -> Iterator[Block]:
+        if offset < self._start:
+            yield Block(0, bytes(window.peek(0, self._start)))
+            offset, row = self._start, self._first_row
+        scale = min(_MOST_BLOCKS, 1 + len(self._names) * _BYTES_A_COLUMN // (1 << 20))
+        yield from lines.cut(
+            window, offset, row, scale * lines.BLOCK_SIZE, self._quoting.whole_rows
+        )
+
+    def rows(self, block: Block) -> Iterator[Rows]:
+        if not block.data.isascii():
+            lines.decoded(block)
+        if block.offset < self._start:
+            return
+        table, positions, broken = self._parse(block)
+        if len(blank := _blank_rows(table)):
+            filled = np.delete(np.arange(len(positions)), blank)
+            table, positions = table.take(filled), positions[filled]
+        if len(table) and _TOTAL.fullmatch(first := table.column(0)[-1].as_py()):
+            self.notes.append(
+                f"row {positions[-1]} starts with {first.strip()!r}, and was read like any other. "
+                "If it adds up the others, delete it."
+            )
+        texts = dict(zip(self._names, table.columns, strict=True))
+        dialect = self._dialect
+
+        @functools.cache
+        def cells(path: str) -> Cells:
+            if path not in texts or not dialect:
+                return NO_CELLS
+            return spelling.read(texts[path].combine_chunks(), self._nulls, dialect.decimal)
+
+        unnamed = dialect.unnamed if dialect else texts
+        paths = [name for name in texts if name not in unnamed or len(cells(name).rows)]
+        yield Rows(positions, paths, cells, broken)
+
+    def _parse(self, block: Block) -> tuple[pa.Table, Indexes, list[tuple[int, str]]]:
+        quoting, odd = self._quoting, list[pyarrow.csv.InvalidRow]()
+
+        def note(row: pyarrow.csv.InvalidRow) -> str:
+            odd.append(row)
+            return "skip"
+
+        data = quoting.tidy(bytes(block.data))
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=self._names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=quoting.delimiter.decode(),
+                quote_char=quoting.quote.decode() or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(self._names, pa.large_string())
+            ),
+        )
+        numbers = block.row + np.arange(table.num_rows + len(odd))
+        broken = [
+            (
+                block.row + row.number - 1,
+                f"it has {counted(row.actual_columns, 'cell')}, "
+                f"and the header has {row.expected_columns:,}",
+            )
+            for row in odd
+            if row.text.replace(quoting.delimiter.decode(), "").strip()
+        ]
+        return table, np.delete(numbers, [row.number - 1 for row in odd]), broken
+
+
+def _blank_rows(table: pa.Table) -> Indexes:
+    blank = np.arange(table.num_rows)
+    for column in table.itercolumns():
+        texts = column if len(blank) == len(column) else column.take(blank)
+        blank = blank[np.asarray(pc.binary_length(pc.utf8_ltrim_whitespace(texts))) == 0]
+        if not len(blank):
+            break
+    return blank

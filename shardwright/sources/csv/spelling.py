@@ -1,0 +1,157 @@
+"""Tells numbers and booleans from text, in files that have no types."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardwright.core import strings
+from shardwright.core.cells import NO_CELLS, Cells
+from shardwright.core.example import INT64_RANGE
+
+# What pandas takes for a gap, and the other errors of spreadsheets and databases.
+NULLS = (
+    *("NA", "N/A", "n/a", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "null", "None", "\\N"),
+    *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+)
+# With a leading zero it is a code. With an exponent past any float's it is one too, as 12E345 is.
+NUMBER = (
+    r"[+-]?(?:(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE](?:-\d+|\+?0*\d?\d))?|(?i:inf|infinity))"
+)
+BOOLEAN = "(?i:true|false)"
+# A thousand and more in one country, and little more than one in another.
+AMBIGUOUS = r"[+-]?[1-9]\d{0,2},\d{3}"
+
+_WHOLE = r"[+-]?\d+"
+_GROUPING = "'\u2019\u00a0\u202f"
+_STYLES = {
+    mark: rf"[+-]?(?:\d+|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{mark}]\d+)?(?:[eE][+-]?\d+)?"
+    for mark, groups in ((".", "," + _GROUPING), (",", ". " + _GROUPING))
+}
+_MINUS = "\u2212"
+
+
+def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
+    """The mark of a file, if its first rows show one and not the other."""
+    marks = set[str]()
+    point, comma = (re.compile(_STYLES[mark]).fullmatch for mark in ".,")
+    for column in columns:
+        together = "".join(column)
+        has_comma = "," in together
+        if has_comma or ("." in together and "." not in marks):
+            cells = set(column).difference(NULLS, [""])
+            by_point, by_comma = all(map(point, cells)), all(map(comma, cells))
+            if by_point != by_comma and (by_point or has_comma):
+                marks.add("." if by_point else ",")
+    return marks.pop() if len(marks) == 1 else None
+
+
+def read(texts: pa.Array, nulls: Sequence[str], mark: str | None) -> Cells:
+    """A column of cells as numbers or as booleans if all of them are, and otherwise as text."""
+    data, lengths = strings.uncut(texts)
+    bare, notes = _is_bare(data), set()
+    if not bare or nulls is not NULLS:
+        texts = pc.utf8_trim_whitespace(texts)
+        marked = pc.is_in(texts, pa.array(nulls, texts.type))
+        if nulls is NULLS and marked.true_count:
+            notes = {f"null:{text}" for text in texts.filter(marked).unique().to_pylist()}
+        lengths = np.where(marked, 0, strings.uncut(texts)[1])
+    rows = np.arange(len(texts)) if lengths.all() else np.flatnonzero(lengths)
+    if not len(rows):
+        return NO_CELLS
+    plain = texts = texts if len(rows) == len(texts) else texts.take(rows)
+    if not bare or mark == ",":
+        plain = _respell(texts, mark)
+        if plain is not texts and not plain.equals(texts):
+            notes.add("respelled")
+    return Cells(rows, _typed(plain), spelled=texts, notes=frozenset(notes))
+
+
+def narrowed(cells: Cells) -> Cells:
+    """With the type that the cells would have had without those that `Cells.keep` left out."""
+    if cells.spelled is None or not len(cells.rows):
+        return cells
+    plain = cells.items if cells.kind == "text" else cells.spelled
+    respelled = cells.kind != "text" and "respelled" in cells.notes
+    return cells if respelled else dataclasses.replace(cells, items=_typed(plain))
+
+
+def value(text: str) -> Any:
+    """What `read` makes of a cell that is alone in its column."""
+    if re.fullmatch(BOOLEAN, text, re.ASCII):
+        return text.lower() == "true"
+    if not re.fullmatch(NUMBER, text, re.ASCII):
+        return text
+    if not re.fullmatch(_WHOLE, text):
+        return float(text)
+    return int(text) if len(text) <= 20 and int(text) in INT64_RANGE else text
+
+
+def _respell(texts: pa.Array, mark: str | None) -> pa.Array:
+    """Numbers get a decimal point and lose their grouping, unless they could mean two things."""
+    data = strings.uncut(texts)[0].tobytes()
+    if _MINUS.encode() in data:
+        texts = pc.replace_substring_regex(texts, f"^{_MINUS}", "-")
+    signs = "," + _GROUPING + (". " if mark == "," else "")
+    if not any(sign.encode() in data for sign in signs):
+        return texts
+    point, comma = (strings.matches(texts, _STYLES[style]) for style in ".,")
+    if mark is None:
+        either = strings.matches(texts, AMBIGUOUS)
+        comma &= ~point & np.asarray(pc.match_substring(texts, ","))
+        point &= ~either
+    elif mark == ".":
+        comma[:] = False
+    if not (point.any() or comma.any()):
+        return texts
+    pointed = pc.replace_substring_regex(texts, f"[,{_GROUPING}]", "") if point.any() else texts
+    bare = pc.replace_substring_regex(texts, f"[. {_GROUPING}]", "") if comma.any() else texts
+    return pc.if_else(
+        comma, pc.replace_substring(bare, ",", "."), pc.if_else(point, pointed, texts)
+    )
+
+
+def _is_bare(data: NDArray[np.uint8]) -> bool:
+    """Whether there are only digits, signs and points, as in most columns of numbers."""
+    within = data.min(initial=255) >= ord("+") and data.max(initial=0) <= ord("9")
+    return bool(within and b"," not in (content := data.tobytes()) and b"/" not in content)
+
+
+def _typed(texts: pa.Array) -> pa.Array:
+    # Arrow is slow to refuse a column, and would read 007 and 0x7 as numbers.
+    if isinstance(first := value(texts[0].as_py()), str):
+        return texts
+    if isinstance(first, bool):
+        every = strings.matches(texts, BOOLEAN).all()
+        return pc.equal(pc.ascii_lower(texts), "true") if every else texts
+    data, lengths = strings.uncut(texts)
+    bare = _is_bare(data)
+    if _has_code(data, lengths) if bare else not strings.matches(texts, NUMBER).all():
+        return texts
+    with contextlib.suppress(pa.ArrowInvalid):
+        if bare and type(first) is int and b"." not in (content := data.tobytes()):
+            return (_unsigned(texts) if b"+" in content else texts).cast(pa.int64())
+        numbers = texts.cast(pa.float64())
+        if np.abs(numbers.to_numpy()).max() >= 2.0**63:  # A whole number past int64 is a code.
+            _unsigned(texts.filter(strings.matches(texts, _WHOLE))).cast(pa.int64())
+        return numbers
+    return texts
+
+
+def _unsigned(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, r"^\+(\d)", r"\1")
+
+
+def _has_code(data: NDArray[np.uint8], lengths: strings.Indexes) -> bool:
+    """Whether some bare cell has a leading zero."""
+    starts = np.zeros(len(data), bool)
+    starts[lengths[:-1].cumsum()] = starts[0] = True
+    leading = starts[:-1].copy()
+    leading[1:] |= data[:-2] < ord(".")  # After a sign.
+    return bool((leading & (data[:-1] == ord("0")) & (data[1:] >= ord("0")) & ~starts[1:]).any())

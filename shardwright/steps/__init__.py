@@ -1,0 +1,1 @@
+"""What happens to rows between the read and the write. Each is a `core.step.Step`."""

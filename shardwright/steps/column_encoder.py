@@ -1,0 +1,95 @@
+"""Serializes whole columns as Examples, to the bytes that `example.encode` gives for each row."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.core import example, strings
+from shardwright.core.cells import Cells
+from shardwright.core.stats import Tally
+from shardwright.core.strings import Indexes
+from shardwright.dataset.manifest import FeatureType
+
+_TYPES: dict[pa.DataType, FeatureType] = {
+    pa.int64(): "int64",
+    pa.float32(): "float",
+    pa.large_binary(): "bytes",
+}
+# The least numbers that take two, three, ... ten bytes as varints.
+_VARINT_STEPS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
+
+
+def encode(columns: Mapping[str, Cells], count: int) -> pa.Array:
+    """An Example for each of ``count`` rows, from columns of int64, float32 or bytes."""
+
+    def is_dense_float(name: str) -> bool:
+        cells = columns[name]
+        return cells.items.type == pa.float32() and cells.sizes is None and len(cells.rows) == count
+
+    parts = []
+    filled = sorted(name for name, cells in columns.items() if len(cells.rows))
+    for dense, names in itertools.groupby(filled, is_dense_float):
+        if dense:
+            parts.append(_dense_floats({name: columns[name] for name in names}, count))
+        else:
+            parts += (part for name in names for part in _feature(name, columns[name], count))
+    lengths = sum((strings.uncut(part)[1] for part in parts), np.zeros(count, np.int64))
+    return strings.join([_by_length(example.before_item, lengths), *parts], count)
+
+
+def tally(cells: Cells) -> Tally:
+    type, sizes = _TYPES[cells.items.type], cells.sizes
+    shape: tuple[int | None, ...] = ()
+    if sizes is not None:
+        shape = (int(sizes[0]) if len(sizes) and sizes.min() == sizes.max() > 0 else None,)
+    numbers = np.empty(0) if type == "bytes" else cells.items.to_numpy()
+    if not (finite := np.isfinite(numbers)).all():
+        numbers = numbers[finite]
+    ends = (numbers.min().item(), numbers.max().item()) if len(numbers) else None
+    return Tally(type, shape, len(cells.rows), ends)
+
+
+def _dense_floats(columns: Mapping[str, Cells], count: int) -> pa.Array:
+    """Neighbouring floats without gaps take the same places in every record."""
+    blanks = [example.before_list(name, "float", 4) + bytes(4) for name in columns]
+    records = np.tile(np.frombuffer(b"".join(blanks), np.uint8), (count, 1))
+    for end, cells in zip(itertools.accumulate(map(len, blanks)), columns.values(), strict=True):
+        records[:, end - 4 : end].view("<f4")[:, 0] = cells.items.to_numpy()
+    return strings.cut(records.ravel(), np.full(count, records.shape[1]))
+
+
+def _feature(name: str, cells: Cells, count: int) -> Iterator[pa.Array]:
+    type, items = _TYPES[cells.items.type], cells.items
+    if type == "int64":
+        content = _varints(items.to_numpy().view(np.uint64))
+    elif type == "float":
+        content = strings.cut(items.to_numpy().astype("<f4"), np.full(len(items), 4))
+    else:
+        tags = _by_length(example.before_item, strings.uncut(items)[1])
+        content = strings.join([tags, items], len(items))
+    if cells.sizes is not None:
+        content = strings.group(content, cells.sizes)
+    before = functools.partial(example.before_list, name, type)
+    yield strings.spread(_by_length(before, strings.uncut(content)[1]), cells.rows, count)
+    yield strings.spread(content, cells.rows, count)
+
+
+def _by_length(prefix: Callable[[int], bytes], lengths: Indexes) -> pa.Array:
+    """The prefix of each length. Few lengths occur, so each is worked out once."""
+    if len(lengths) and lengths.min() == lengths.max():
+        only = prefix(int(lengths[0]))
+        return strings.cut(only * len(lengths), np.full(len(lengths), len(only)))
+    coded = pa.array(lengths).dictionary_encode()
+    prefixes = pa.array(list(map(prefix, coded.dictionary.to_pylist())), pa.large_binary())
+    return prefixes.take(coded.indices)
+
+
+def _varints(numbers: np.ndarray) -> pa.Array:
+    lengths = 1 + np.searchsorted(_VARINT_STEPS, numbers, side="right")
+    places = np.arange(lengths.max(initial=1))
+    digits = (numbers[:, None] >> (7 * places).astype(np.uint64)).astype(np.uint8) & 0x7F
+    digits |= (places + 1 < lengths[:, None]).astype(np.uint8) << 7
+    return strings.cut(digits[places < lengths[:, None]], lengths)

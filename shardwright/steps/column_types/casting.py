@@ -1,0 +1,80 @@
+"""Gives a column the type that the schema says, and finds the values that do not fit."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from shardwright.core import field_values
+from shardwright.core.cells import Cells
+from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
+from shardwright.core.fields import Kind
+from shardwright.steps.column_types.schema import Column
+
+_STORED = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
+
+
+class Cast(NamedTuple):
+    cells: Cells
+    """Of int64, float32 or bytes. What it holds for a misfit's row is not to be used."""
+    misfits: dict[int, str]
+    """For each row that does not fit, why."""
+    holes: bool = False
+    """Whether missing items were left out of lists."""
+
+
+def cast(cells: Cells, column: Column) -> Cast:
+    sizes, misfits = cells.sizes, {}
+    if column.list and sizes is None:
+        sizes = np.ones(len(cells.rows), np.int64)
+    elif sizes is not None and not column.list:  # Some of these rows may hold single values.
+        single = np.zeros(cells.rows.max(initial=0) + 1, bool)
+        single[cells.rows[sizes == 1]] = True
+        misfits = dict.fromkeys(cells.rows[sizes > 1].tolist(), "it is a list, not one value")
+        cells, sizes = cells.keep(single), None
+    if (items := _at_once(cells, column.type)) is not None:
+        return Cast(Cells(cells.rows, items, sizes), misfits)
+
+    values, owners = _one_by_one(cells, column.type, misfits), cells.owners
+    items = pa.array(values, _STORED[field_values.STORED_AS[column.type]])
+    if not items.null_count:
+        return Cast(Cells(cells.rows, items, sizes), misfits)
+    owners = owners[np.asarray(items.is_valid())]
+    if sizes is None:
+        return Cast(Cells(owners, items.drop_null()), misfits)
+    sizes = np.bincount(np.searchsorted(cells.rows, owners), minlength=len(cells.rows))
+    return Cast(Cells(cells.rows, items.drop_null(), sizes), misfits, None in cells.values())
+
+
+def _at_once(cells: Cells, kind: Kind) -> pa.Array | None:
+    """The common cases, in which every item fits."""
+    match cells.kind, kind:
+        case _, "text" | "binary" if cells.spelled is not None:
+            return cells.spelled.view(pa.large_binary())
+        case ("text", "text") | ("text" | "binary", "binary"):
+            return cells.items.view(pa.large_binary())
+        case ("int" | "bool" | "date", "int") | ("bool", "bool") | ("date", "date"):
+            return cells.items.cast(pa.int64())
+        case "int" | "float", "float":
+            numbers = cells.items.to_numpy().astype(float, copy=False)
+            if np.abs(numbers).max(initial=0) <= LARGEST_FLOAT:
+                return pa.array(numbers.astype(np.float32))
+    return None
+
+
+def _one_by_one(cells: Cells, kind: Kind, misfits: dict[int, str]) -> list[Any]:
+    """None stands for a misfit, or for a hole in a list that is not of floats."""
+    values = cells.values()
+    if cells.spelled is not None and cells.kind != "text" and "respelled" not in cells.notes:
+        values = cells.spelled.to_pylist()  # It has every digit.
+    hole = math.nan if kind == "float" else None
+    results: list[Any] = []
+    for row, value in zip(cells.owners.tolist(), values, strict=True):
+        try:
+            results.append(hole if value is None else field_values.cast(value, kind))
+        except MisfitError as error:
+            hint = ". If that is a gap, pass --null ''" if value == "" else ""
+            misfits.setdefault(row, f"{error}{hint}")
+            results.append(None)
+    return results

@@ -1,0 +1,1 @@
+"""Finds the pictures in documents, and makes sure that TensorFlow decodes them."""

@@ -1,1 +1,0 @@
-"""CSV, JSON Lines, Parquet and BSON to Examples. Importing this loads nothing."""

@@ -1,0 +1,1 @@
+"""The TFRecord file format: framing, compression, and the writer of shards."""

@@ -1,0 +1,128 @@
+"""The TFRecord container: a length, its checksum, the record, its checksum."""
+
+import functools
+import io
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, Any
+
+import google_crc32c
+import numpy as np
+
+from shardwright.core.errors import ShardwrightError
+from shardwright.tfrecord.compression import Compression, StreamError, decompressed
+
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+OVERHEAD = _HEADER.size + _FOOTER.size
+# Protobuf cannot parse a larger message.
+MAX_RECORD = 2**31 - 1
+_MASK = 0xA282EAD8
+_READ = 16 * 1024 * 1024
+
+
+def _masked_crc(data: bytes) -> int:
+    crc: int = google_crc32c.value(data)
+    return (((crc >> 15) | (crc << 17)) + _MASK) & 0xFFFFFFFF
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _header(length: int) -> bytes:
+    return _HEADER.pack(length, _masked_crc(length.to_bytes(8, "little")))
+
+
+def _is_header(head: bytes) -> bool:
+    return len(head) == _HEADER.size and head == _header(int.from_bytes(head[:8], "little"))
+
+
+def frames(records: Sequence[bytes]) -> bytes:
+    """The records as they stand in a file. No Python code runs for a single record."""
+    crcs = np.fromiter(map(google_crc32c.value, records), "<u4", len(records))
+    masked = ((crcs >> 15) | (crcs << 17)) + np.uint32(_MASK)
+    parts = [b""] * (3 * len(records))
+    parts[0::3] = map(_header, map(len, records))
+    parts[1::3] = records
+    parts[2::3] = masked.astype("<u4").view("V4").tolist()
+    return b"".join(parts)
+
+
+def _detect(head: bytes) -> Compression:
+    # A length can start like either signature, so its checksum is asked first.
+    if _is_header(head):
+        return "none"
+    if head.startswith(b"\x1f\x8b"):
+        return "gzip"
+    if len(head) >= 2 and head[0] & 0x8F == 0x08 and int.from_bytes(head[:2]) % 31 == 0:
+        return "zlib"
+    return "none"
+
+
+class _Source(io.RawIOBase):
+    """A forward-only stream whose head was looked at, and which knows how far it was read."""
+
+    def __init__(self, stream: IO[bytes], on_read: Callable[[bytes], None] | None) -> None:
+        self._stream = stream
+        self._on_read = on_read
+        self.head = stream.read(_HEADER.size)
+        self.position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.head[self.position :][: len(buffer)] or self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        if self._on_read:
+            self._on_read(data)
+        return len(data)
+
+
+class Reader:
+    """The records of one file, checked, with the compression told from the bytes."""
+
+    def __init__(
+        self, stream: IO[bytes], path: str, on_read: Callable[[bytes], None] | None = None
+    ) -> None:
+        """``on_read`` is shown every stored byte, in order. ``path`` is for messages."""
+        self._path = path
+        self._source = _Source(stream, on_read)
+        self.compression = _detect(self._source.head)
+
+    def __iter__(self) -> Iterator[bytes]:
+        content = decompressed(io.BufferedReader(self._source, 32 * 1024), self.compression)
+        offset = index = 0
+        try:
+            while head := content.read(_HEADER.size):
+                record = _read_record(content, head, first=index == 0)
+                yield record
+                offset += len(record) + OVERHEAD
+                index += 1
+        except StreamError as error:
+            place = f"offset {offset}"
+            if self.compression != "none":
+                place += f" once unpacked (within the file's first {self._source.position} bytes)"
+            raise ShardwrightError(f"{self._path}: record {index} at {place}: {error}") from None
+
+
+def _read_record(content: IO[bytes], head: bytes, first: bool) -> bytes:
+    if not _is_header(head):
+        cause = "the length is cut short" if len(head) < _HEADER.size else "the length is damaged"
+        raise StreamError(cause + (", or this is not a TFRecord file" if first else ""))
+    length = _HEADER.unpack(head)[0]
+    if length > MAX_RECORD:
+        raise StreamError(f"a record of {length:,} bytes is past the limit of 2 GiB")
+    record = content.read(length) if length <= _READ else b"".join(_pieces(content, length))
+    footer = content.read(_FOOTER.size)
+    if len(footer) < _FOOTER.size:
+        raise StreamError("the file ends inside the record")
+    if footer != _FOOTER.pack(_masked_crc(record)):
+        raise StreamError("the record does not match its checksum")
+    return record
+
+
+def _pieces(content: IO[bytes], length: int) -> Iterator[bytes]:
+    """One read would take memory for all that a length claims, however little the file has."""
+    while length and (piece := content.read(min(length, _READ))):
+        length -= len(piece)
+        yield piece

@@ -1,0 +1,74 @@
+"""Writes records to staged shards. Only Commit gives them their names."""
+
+import bisect
+import dataclasses
+import itertools
+import sys
+import uuid
+
+from shardwright.core import checksums
+from shardwright.storage.folders import WritableFolder
+from shardwright.tfrecord import framing
+from shardwright.tfrecord.compression import Compression, Compressor
+
+
+@dataclasses.dataclass(frozen=True)
+class StagedShard:
+    name: str
+    split: str
+    records: int
+    bytes: int
+    checksum: str
+    fingerprint: int
+
+
+class ShardWriter:
+    """One shard. Its name is new, so a retried bundle never writes over another's file."""
+
+    def __init__(
+        self, staging: WritableFolder, split: str, compression: Compression, cap: int | None = None
+    ) -> None:
+        """``cap`` is the most bytes to take before compression, unless one record has more."""
+        self._room = cap or sys.maxsize
+        self._name = f"{uuid.uuid4().hex}.shard"
+        self._split = split
+        self._file = staging.create(self._name)
+        self._compressor = Compressor(compression)
+        self._hash = checksums.record_hasher(split)
+        self._checksum = checksums.Checksum()
+        self._records = self._stored = self._fingerprint = 0
+
+    def write(self, records: list[bytes]) -> list[bytes]:
+        """Writes as many records as fit, and returns the rest."""
+        size, rest = _framed_size(records), []
+        if size > self._room:
+            ends = itertools.accumulate(len(record) + framing.OVERHEAD for record in records)
+            fitting = max(bisect.bisect(list(ends), self._room), not self._records)
+            records, rest = records[:fitting], records[fitting:]
+            size = _framed_size(records)
+        self._room -= size
+        self._records += len(records)
+        self._fingerprint += sum(map(self._hash, records))
+        self._store(self._compressor.compress(framing.frames(records)))
+        return rest
+
+    def close(self) -> StagedShard:
+        self._store(self._compressor.flush())
+        self._file.close()
+        return StagedShard(
+            name=self._name,
+            split=self._split,
+            records=self._records,
+            bytes=self._stored,
+            checksum=self._checksum.hexdigest(),
+            fingerprint=self._fingerprint,
+        )
+
+    def _store(self, data: bytes) -> None:
+        self._file.write(data)
+        self._checksum.update(data)
+        self._stored += len(data)
+
+
+def _framed_size(records: list[bytes]) -> int:
+    return sum(map(len, records)) + len(records) * framing.OVERHEAD

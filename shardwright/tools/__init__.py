@@ -1,0 +1,1 @@
+"""The commands that need no pipeline: inspect, verify, diff, report and sample."""

@@ -1,0 +1,102 @@
+"""``diff``: what changed between two datasets, as far as their manifests tell."""
+
+import datetime
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from shardwright.core.wording import printed
+from shardwright.dataset.manifest import Manifest
+
+_LINES_SHOWN = 10
+
+# For each thing that differs: its old and its new value, or None where it is absent.
+Changes = dict[str, dict[str, Any]]
+
+
+def compare(old: Manifest, new: Manifest) -> dict[str, Any]:
+    """A description that is ready for JSON."""
+    sections: dict[str, Callable[[Manifest], Mapping[str, Any]]] = {
+        "records": _records,
+        "classes": _classes,
+        "features": _features,
+        "statistics": lambda dataset: dataset.statistics,
+        "options": lambda dataset: dataset.options,
+    }
+    changes = {name: _changes(view(old), view(new)) for name, view in sections.items()}
+    moved = _changes(_indexes(old), _indexes(new))
+    moved = {label: change for label, change in moved.items() if None not in change.values()}
+    same = old.fingerprint == new.fingerprint
+    return {"same_records": same, **changes, "class_indexes": moved, "inputs": _inputs(old, new)}
+
+
+def describe(comparison: Mapping[str, Any]) -> str:
+    same = comparison["same_records"]
+    lines = ["The records are the same." if same else "The records differ."]
+    for section, changes in comparison.items():
+        if isinstance(changes, dict) and changes:
+            lines += ["", section.replace("_", " ").capitalize(), *_lines(changes)]
+    return printed(lines)
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Changes:
+    pairs = {name: {"old": old.get(name), "new": new.get(name)} for name in {**old, **new}}
+    return {name: pair for name, pair in pairs.items() if pair["old"] != pair["new"]}
+
+
+def _records(dataset: Manifest) -> dict[str, int]:
+    splits = {f"in {name}": split.records for name, split in dataset.splits.items()}
+    return {"in all": dataset.records, **(splits if len(splits) > 1 else {})}
+
+
+def _classes(dataset: Manifest) -> dict[str, int]:
+    classes = dataset.classes
+    pairs = zip(classes.values, classes.totals, strict=True) if classes else ()
+    return {str(value): count for value, count in pairs if count}
+
+
+def _indexes(dataset: Manifest) -> dict[str, int]:
+    values = dataset.classes.values if dataset.classes else []
+    return {str(value): index for index, value in enumerate(values)}
+
+
+def _features(dataset: Manifest) -> dict[str, str]:
+    return {
+        name: feature.notation + (" with gaps" if feature.missing else "")
+        for name, feature in dataset.features.items()
+        if feature.present
+    }
+
+
+def _inputs(old: Manifest, new: Manifest) -> Changes:
+    """Only ``rebuild`` keeps a digest of each whole file. Otherwise, size and time must do."""
+    by_digest = all(file.digest for dataset in (old, new) for file in dataset.inputs)
+    before, after = (
+        {
+            file.path: f"{file.bytes:,} bytes, "
+            + (f"digest {file.digest[-12:]}" if by_digest and file.digest else _time(file.modified))
+            for file in dataset.inputs
+        }
+        for dataset in (old, new)
+    )
+    return _changes(before, after)
+
+
+def _time(seconds: float) -> str:
+    return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _lines(changes: Changes) -> Iterator[str]:
+    def distance(item: tuple[str, dict[str, Any]]) -> int:
+        old, new = (value if type(value) is int else 0 for value in item[1].values())
+        return -abs(new - old)
+
+    for name, change in sorted(changes.items(), key=distance)[:_LINES_SHOWN]:
+        old, new = (f"{v:,}" if type(v) is int else v for v in change.values())
+        if old is None or new is None:
+            yield f"  + {name}: {new}" if old is None else f"  - {name}: {old}"
+        elif type(change["old"]) is type(change["new"]) is int:
+            yield f"  ~ {name}: {old} -> {new} ({change['new'] - change['old']:+,})"
+        else:
+            yield f"  ~ {name}: {old} -> {new}"
+    if len(changes) > _LINES_SHOWN:
+        yield f"  and {len(changes) - _LINES_SHOWN:,} more; see --json"

@@ -1,0 +1,95 @@
+"""What a path given to ``inspect`` or ``verify`` names: one of our datasets, or loose files."""
+
+import dataclasses
+import fnmatch
+import glob
+import os
+from collections.abc import Iterator
+
+from shardwright.core.errors import ShardwrightError
+from shardwright.dataset import manifest, versions
+from shardwright.storage import folders
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord import framing
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordFile:
+    folder: Folder
+    name: str
+    size: int
+
+    @property
+    def path(self) -> str:
+        return self.folder.path(self.name)
+
+    def records(self) -> Iterator[bytes]:
+        with self.folder.open(self.name) as stream:
+            yield from framing.Reader(stream, self.path)
+
+
+def dataset_at(location: str) -> tuple[Folder, manifest.Manifest] | None:
+    """The dataset in a folder. None if the folder, or file, is not the work of a build."""
+    folder = folders.for_reading(location.removesuffix("/" + manifest.NAME))
+    names = folder.list() if not os.path.isfile(folder.location) else {}
+    if versions.POINTER in names:
+        folder = versions.resolve(folder)
+        return folder, manifest.read(folder)
+    if names.keys() & {manifest.NAME, manifest.STAGING, manifest.REPAIRS}:
+        return folder, manifest.read(folder)
+    return None
+
+
+def loose_files(location: str) -> list[RecordFile]:
+    """A file, the matches of a glob, or the TFRecord files in and below a folder."""
+    files = list(_in_bucket(location) if folders.is_remote(location) else _on_disk(location))
+    if not files:
+        raise ShardwrightError(
+            f"{location} is no dataset and names no TFRecord file. Check the path."
+        )
+    return files
+
+
+def _on_disk(location: str) -> Iterator[RecordFile]:
+    location = os.path.expanduser(location)
+    for path in [location] if os.path.exists(location) else sorted(glob.glob(location)):
+        if os.path.isdir(path):
+            yield from _below(folders.for_reading(path))
+        else:
+            parent, name = os.path.split(path)
+            yield RecordFile(folders.for_reading(parent or "."), name, os.path.getsize(path))
+
+
+def _in_bucket(location: str) -> Iterator[RecordFile]:
+    """Only the last part of an address may be a glob."""
+    folder = folders.for_reading(location)
+    parent, _, pattern = location.rstrip("/").rpartition("/")
+    if folder.list() or parent.endswith("/"):
+        yield from _below(folder)
+        return
+    folder = folders.for_reading(parent)
+    for name, size in sorted(folder.list().items()):
+        if not name.endswith("/") and (name == pattern or fnmatch.fnmatchcase(name, pattern)):
+            yield RecordFile(folder, name, size)
+
+
+def _below(folder: Folder, subfolder: str = "") -> Iterator[RecordFile]:
+    for name, size in sorted(folder.list(subfolder).items()):
+        if name.startswith("."):
+            continue
+        if name.endswith("/"):
+            yield from _below(folder, subfolder + name)
+        elif _is_tfrecord(file := RecordFile(folder, subfolder + name, size)):
+            yield file
+
+
+def _is_tfrecord(file: RecordFile) -> bool:
+    """By its name, so that a damaged file is not passed over, or else by its first record."""
+    if file.name.lower().endswith((".json", ".idx", ".index", ".txt", ".md")):
+        return False
+    if manifest.looks_like_shard(os.path.basename(file.name)):
+        return True
+    try:
+        return next(file.records(), None) is not None
+    except ShardwrightError:
+        return False

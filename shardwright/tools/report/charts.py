@@ -1,0 +1,105 @@
+"""Works out the report's charts, as shares of their width and height. The template draws them."""
+
+import collections
+import dataclasses
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from shardwright.dataset.manifest import Classes
+from shardwright.tools.report.samples import spread
+
+# Up to this many classes each get a bar of their own.
+MOST_BARS = 30
+_ENDS_SHOWN = 8
+_STEPS = 600
+
+
+class Bar(NamedTuple):
+    name: str
+    total: int
+    parts: list[float]
+    """The length of each split's part, as a share of the chart's width."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranking:
+    """All classes from the largest to the smallest, on a scale of powers of ten."""
+
+    outline: list[tuple[float, float]]
+    levels: dict[int, float]
+    """The height of each power of ten."""
+    ranks: dict[int, float]
+    """Where some ranks lie along the width."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassCharts:
+    filled: int
+    """How many classes have any record."""
+    median: int
+    bars: dict[str, list[Bar]]
+    """By title."""
+    ranking: Ranking | None
+
+
+def of_classes(classes: Classes) -> ClassCharts:
+    totals, names = classes.totals, classes.names
+    order = sorted(filter(totals.__getitem__, range(len(totals))), key=lambda at: -totals[at])
+    ranked = [totals[at] for at in order]
+
+    def bars(indexes: Sequence[int]) -> list[Bar]:
+        return _bars((names[at], [own[at] for own in classes.counts.values()]) for at in indexes)
+
+    titled = {"By size": bars(order[:MOST_BARS])}
+    if many := len(order) > MOST_BARS:
+        titled = {"Largest": bars(order[:_ENDS_SHOWN]), "Smallest": bars(order[-_ENDS_SHOWN:])}
+    if len(classes.levels) > 1:
+        titled[f"Largest by {next(iter(classes.levels))}"] = _coarsest(classes)[:_ENDS_SHOWN]
+    median = round(statistics.median(ranked or [0]))
+    return ClassCharts(len(order), median, titled, _ranking(ranked) if many else None)
+
+
+def of_sizes(sizes: Iterable[tuple[int, int]]) -> list[Bar]:
+    """The commonest sizes if a few cover all pictures, and otherwise ranges of the longest side."""
+    counts = collections.Counter(sizes)
+    if len(counts) <= _ENDS_SHOWN:
+        return _bars((f"{w:,} \u00d7 {h:,}", [count]) for (w, h), count in counts.most_common())
+    powers = collections.Counter(max(size).bit_length() for size in counts.elements())
+    return _bars(
+        (f"longest side {2 ** (power - 1):,} to {2**power - 1:,}", [powers[power]])
+        for power in range(min(powers), max(powers) + 1)
+    )
+
+
+def _bars(counts: Iterable[tuple[str, Sequence[int]]]) -> list[Bar]:
+    rows = list(counts)
+    longest = max((sum(parts) for _, parts in rows), default=0) or 1
+    return [Bar(name, sum(parts), [part / longest for part in parts]) for name, parts in rows]
+
+
+def _coarsest(classes: Classes) -> list[Bar]:
+    level = next(iter(classes.levels.values()))
+    groups: Mapping[int, list[int]] = collections.defaultdict(lambda: [0] * len(classes.counts))
+    for split, counts in enumerate(classes.counts.values()):
+        for group, count in zip(level.index, counts, strict=True):
+            groups[group][split] += count
+    largest = sorted(groups, key=lambda group: -sum(groups[group]))
+    return _bars((level.paths[group][-1], groups[group]) for group in largest)
+
+
+def _ranking(counts: Sequence[int]) -> Ranking:
+    top = max(1, math.ceil(math.log10(counts[0])))
+
+    def height(count: int) -> float:
+        return math.log10(2 * count) / math.log10(2 * 10**top)  # So that one record shows.
+
+    steps = spread(counts, _STEPS)
+    outline = [
+        ((at + edge) / len(steps), height(count))
+        for at, count in enumerate(steps)
+        for edge in (0, 1)
+    ]
+    ranks = {rank: (rank - 1) / (len(counts) - 1) for rank in spread(range(1, len(counts) + 1), 5)}
+    return Ranking(outline, {10**power: height(10**power) for power in range(top + 1)}, ranks)

@@ -1,0 +1,155 @@
+"""What the commands print for people. With ``--json`` they print the data instead."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from shardwright.core.wording import columns, counted, printed, size
+from shardwright.dataset import manifest
+from shardwright.dataset.versions import Pointer
+from shardwright.tools.verification import Verdict
+
+_FILES_SHOWN = 10
+_FEATURES_SHOWN = 60
+_VALUES_SHOWN = 8
+# A statistic, what it counts, and what to say of those.
+_NOTES = (
+    ("rejected", "reject", f"left out; see {manifest.REJECTS}"),
+    ("repaired", "picture", f"re-encoded for TensorFlow; see {manifest.REPAIRS}"),
+    ("exif_rotated", "picture", "that EXIF says to rotate or mirror, stored unturned"),
+    ("documents_without_pictures", "document", "without pictures"),
+    ("documents_without_target", "document", "without {target}"),
+    ("documents_without_split_key", "document", "without a split key, and so split by content"),
+    ("filtered", "row", "left out by --where"),
+    ("duplicates", "duplicate", f"removed; see {manifest.DUPLICATES}"),
+    ("duplicates_across_splits", "duplicate", "would have leaked into another split"),
+    ("duplicates_with_another_label", "duplicate", "had another label than the one kept"),
+)
+
+
+def of_build(dataset: manifest.Manifest, location: str, seconds: float) -> str:
+    stored = size(sum(shard.bytes for shard in dataset.shards))
+    read = counted(dataset.statistics["documents"], "row" if dataset.columns else "document")
+    facts = [("shards", f"{len(dataset.shards):,} ({stored}, compression {dataset.compression})")]
+    if len(dataset.splits) > 1:
+        facts.append(("splits", _splits({n: s.records for n, s in dataset.splits.items()})))
+    if not dataset.columns:
+        facts.append(("features", ", ".join(dataset.features)))
+    if dataset.classes:
+        facts.append(("classes", f"{len(dataset.classes.values):,} of {dataset.options['target']}"))
+    facts.append(("fingerprint", dataset.fingerprint))
+    return printed(
+        [
+            f"Wrote {counted(dataset.records, 'record')} from {read} to {location} "
+            f"in {seconds:.1f} s",
+            *columns(facts),
+            *notes(dataset.statistics, dataset.target),
+            *_schema(dataset),
+            *warned(dataset.warnings),
+        ]
+    )
+
+
+def of_versions(pointer: Pointer) -> str:
+    rows = []
+    for version in pointer.versions:
+        current = version.name == pointer.current
+        marks = {"current": current, "held by a rollback": current and pointer.held}
+        said = ", ".join(
+            mark for mark, holds in {**marks, "pinned": version.pinned}.items() if holds
+        )
+        rows.append((version.name, counted(version.records, "record"), version.fingerprint, said))
+    return printed(line.lstrip() for line in columns(rows))
+
+
+def warned(warnings: Sequence[str]) -> list[str]:
+    return [f"Warning: {warning}" for warning in warnings]
+
+
+def _splits(records: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in records.items())
+
+
+def _schema(dataset: manifest.Manifest) -> list[str]:
+    """Each feature of a table, with the type that its column was read as."""
+    rows = []
+    for column in dataset.columns or []:
+        if feature := dataset.features.get(column["name"]):
+            name, stored, gaps = _feature_row(column["name"], feature.model_dump())
+            source = f"from {column['path']}" if column["path"] != name else ""
+            remarks = ["target" if name == dataset.target else "", source, gaps]
+            rows.append((name, column["type"], stored, ", ".join(filter(None, remarks))))
+    return ["Schema", *_some_rows(rows, _FEATURES_SHOWN)] if rows else []
+
+
+def _some_rows(rows: Sequence[Sequence[str]], most: int) -> list[str]:
+    more = [f"  and {len(rows) - most:,} more"] if len(rows) > most else []
+    return [*columns(rows[:most]), *more]
+
+
+def of_verdict(verdict: Verdict, location: str) -> str:
+    if verdict.problems:
+        return printed(
+            [*verdict.problems, f"{location}: {counted(len(verdict.problems), 'problem')}"]
+        )
+    counts = f"{counted(verdict.records, 'record')} in {counted(verdict.files, 'file')}"
+    if verdict.fingerprint:
+        return printed([f"{location} is whole: {counts}, fingerprint {verdict.fingerprint}"])
+    return printed(
+        [f"{location}: {counts} match their checksums. There is no manifest to compare."]
+    )
+
+
+def of_inspection(report: dict[str, Any]) -> str:
+    files = report["files"]
+    lines = [
+        f"{report['path']}: {counted(report['records'], 'record')} in "
+        f"{counted(len(files), 'file')} "
+        f"({size(sum(file['bytes'] for file in files))}, compression {report['compression']})"
+    ]
+    if "fingerprint" in report:
+        lines += [
+            f"  fingerprint {report['fingerprint']}",
+            *notes(report["statistics"], report["target"]),
+        ]
+        lines += [f"  splits {_splits(report['splits'])}"] if len(report["splits"]) > 1 else []
+
+    rows = [(f["name"], counted(f["records"], "record"), size(f["bytes"])) for f in files]
+    lines += ["", "Files", *_some_rows(rows, _FILES_SHOWN)]
+
+    sampled = report.get("sampled", report["records"])
+    if report["features"]:
+        scope = f", in the first {sampled:,} records" if sampled < report["records"] else ""
+        lines += ["", f"Features{scope}"]
+        lines += columns([_feature_row(*feature) for feature in report["features"].items()])
+
+    for index, record in enumerate(report["first_records"]):
+        lines += ["", f"Record {index}"]
+        if isinstance(record, dict):
+            lines += columns([(name, _value(value)) for name, value in record.items()])
+        else:
+            lines.append(f"  {record}")
+    if batch := report.get("first_batch"):
+        lines += ["", "First batch", *columns([(name, _value(v)) for name, v in batch.items()])]
+    return printed(lines)
+
+
+def notes(statistics: dict[str, int], target: str | None) -> Iterator[str]:
+    for name, noun, rest in _NOTES:
+        # A test set has no labels at all, which its features show.
+        if statistics.get(name) and (target or "{target}" not in rest):
+            yield f"  {counted(statistics[name], noun)} {rest.format(target=target)}"
+
+
+def _feature_row(name: str, feature: dict[str, Any]) -> tuple[str, str, str]:
+    shape = "".join(f"[{'' if side is None else side}]" for side in feature["shape"])
+    missing = f"missing in {counted(feature['missing'], 'record')}" if feature["missing"] else ""
+    return name, feature["type"] + shape, missing
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list):
+        more = [f"... {len(value):,} in all"] if len(value) > _VALUES_SHOWN else []
+        return f"[{', '.join([*map(_value, value[:_VALUES_SHOWN]), *more])}]"
+    described = isinstance(value, str) and value.startswith("<") and value.endswith(" bytes>")
+    return value if described else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,144 @@
+"""``verify``: reads every record, and holds the files against the manifest."""
+
+import collections
+import concurrent.futures
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from shardwright.core import checksums
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.wording import counted
+from shardwright.dataset import manifest
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord import framing
+from shardwright.tools import record_files
+from shardwright.tools.record_files import RecordFile
+
+# Inflating and hashing release the interpreter's lock, and a bucket is mostly waited for.
+_THREADS = 4
+_NUMBERED = re.compile(r"(.*)-(\d{5,})-of-(\d{5,})([^/]*)")
+_Item = TypeVar("_Item")
+
+
+@dataclasses.dataclass
+class Verdict:
+    files: int = 0
+    records: int = 0
+    fingerprint: str | None = None
+    """None for files without a manifest, of which only the checksums are known to be right."""
+    problems: list[str] = dataclasses.field(default_factory=list)
+
+
+def verify(location: str) -> Verdict:
+    """Checks a dataset, or TFRecord files that others wrote. It reports every bad file."""
+    if found := record_files.dataset_at(location):
+        return _verify_dataset(*found)
+    files = record_files.loose_files(location)
+    verdict = _check_each(files, lambda file: sum(1 for _ in file.records()))
+    if all(file.folder.location.rstrip("/") == location.rstrip("/") for file in files):
+        verdict.problems += _gaps_in_numbering([file.path for file in files])
+    return verdict
+
+
+def _check_each(items: Sequence[_Item], check: Callable[[_Item], int]) -> Verdict:
+    verdict = Verdict(files=len(items))
+    pool = concurrent.futures.ThreadPoolExecutor(_THREADS)
+    try:
+        for future in [pool.submit(check, item) for item in items]:
+            try:
+                verdict.records += future.result()
+            except (ShardwrightError, OSError) as error:
+                verdict.problems.append(str(error))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return verdict
+
+
+def _verify_dataset(folder: Folder, dataset: manifest.Manifest) -> Verdict:
+    sizes = folder.list()
+    shards = [
+        (split, shard)
+        for split, content in dataset.splits.items()
+        for shard in content.shards
+        if shard.name in sizes
+    ]
+
+    def check(item: tuple[str, manifest.Shard]) -> int:
+        split, shard = item
+        return _check_shard(
+            RecordFile(folder, shard.name, sizes[shard.name]), split, shard, dataset
+        )
+
+    verdict = _check_each(shards, check)
+    verdict.fingerprint = dataset.fingerprint
+    for name in sorted(dataset.files - sizes.keys()):
+        verdict.problems.append(f"{folder.path(name)} is missing")
+    for name in sorted(filter(manifest.looks_like_shard, sizes.keys() - dataset.files)):
+        verdict.problems.append(
+            f"{folder.path(name)} is a stray shard: the manifest does not list it"
+        )
+    for name in sorted(dataset.lists.keys() & sizes.keys()):
+        with folder.open(name) as file:
+            if (lines := sum(1 for _ in file)) != dataset.lists[name]:
+                verdict.problems.append(
+                    f"{folder.path(name)} has {counted(lines, 'line')}, not {dataset.lists[name]:,}"
+                )
+    if not _adds_up(dataset):
+        verdict.problems.append(f"{folder.path(manifest.NAME)}: its totals differ from its shards'")
+    return verdict
+
+
+def _adds_up(dataset: manifest.Manifest) -> bool:
+    splits = dataset.splits.values()
+    return (
+        dataset.fingerprint == checksums.total(int(s.fingerprint, 16) for s in dataset.shards)
+        and dataset.records == sum(split.records for split in splits)
+        and all(split.records == sum(s.records for s in split.shards) for split in splits)
+    )
+
+
+def _check_shard(
+    file: RecordFile, split: str, shard: manifest.Shard, dataset: manifest.Manifest
+) -> int:
+    checksum, hash_record = checksums.Checksum(), checksums.record_hasher(split)
+    records = fingerprint = offset = 0
+    with file.folder.open(file.name) as stream:
+        reader = framing.Reader(stream, file.path, on_read=checksum.update)
+        for record in reader:
+            records += 1
+            fingerprint += hash_record(record)
+            offset += len(record) + framing.OVERHEAD
+    if records != shard.records:
+        cause = (
+            f"it ends at offset {offset} after {counted(records, 'record')}, not {shard.records:,}"
+        )
+    elif checksums.total([fingerprint]) != shard.fingerprint:
+        cause = "it holds other records than the manifest lists"
+    elif reader.compression != dataset.compression:
+        cause = f"its compression is {reader.compression}, not {dataset.compression}"
+    elif (file.size, checksum.hexdigest()) != (shard.bytes, shard.checksum):
+        cause = "its records are right, but its bytes do not match the manifest's checksum"
+    else:
+        return records
+    raise ShardwrightError(f"{file.path}: {cause}")
+
+
+def _gaps_in_numbering(paths: Sequence[str]) -> Iterator[str]:
+    """Files named ``NAME-00001-of-00004`` say how many of them there should be."""
+    series: dict[tuple[str, str], dict[str, set[int]]] = collections.defaultdict(dict)
+    for found in filter(None, map(_NUMBERED.fullmatch, paths)):
+        prefix, index, count, suffix = found.groups()
+        series[prefix, suffix].setdefault(count, set()).add(int(index))
+    for (prefix, suffix), counts in series.items():
+        if len(counts) > 1:
+            totals = " and ".join(f"-of-{count}" for count in sorted(counts))
+            yield f"{prefix}-*{suffix}: there are stray shards, since the files are {totals}"
+            continue
+        [(count, present)] = counts.items()
+        first = 1 if int(count) in present else 0  # Some writers count from one.
+        if lacking := int(count) - len(present - {first - 1}):
+            gap = next(n for n in range(first, first + len(present) + 1) if n not in present)
+            more = f", and {lacking - 1:,} more of its series" if lacking > 1 else ""
+            yield f"{prefix}-{gap:0{len(count)}d}-of-{count}{suffix} is missing{more}"

@@ -1,0 +1,221 @@
+"""Jobs on a real Flink cluster. Run by ``make flink-test``."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+import shardwright
+from deploy.flink import cluster
+from shardwright.tools import verification
+from tests.helpers import COMMAND, cli, product, raw_records, write_dump
+from tests.sources.test_bson import NESTED
+
+pytestmark = pytest.mark.flink
+
+
+@pytest.fixture(scope="module")
+def started():
+    with cluster.running() as running:
+        yield running
+
+
+@pytest.fixture
+def flink(started):
+    started.fill()
+    return started
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """A dump that keeps two workers busy for some seconds, and its local build."""
+    folder = tmp_path_factory.mktemp("sample")
+    products = os.environ.get("FLINK_TEST_PRODUCTS", "15000")
+    assert cli("sample", folder / "dump.bson", "--products", products).returncode == 0
+    result = cli("images", folder / "dump.bson", "-o", folder / "local", "--json")
+    return folder / "dump.bson", json.loads(result.stdout)
+
+
+def readers(flink, path):
+    """The workers that have ``path`` open, by their TaskManagers."""
+    found = {}
+    for manager in flink.processes[1:]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for worker in psutil.Process(manager.pid).children():
+                if str(path) in {file.path for file in worker.open_files()}:
+                    found[manager] = worker
+    return found
+
+
+@contextlib.contextmanager
+def in_mid_job(flink, dump, out, *flags):
+    """A build in which both TaskManagers are reading the one input file."""
+    command = [COMMAND, "images", str(dump), "-o", str(out), "--json", *flink.flags, *flags]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as launcher:
+        try:
+            while len(working := readers(flink, dump)) < 2:
+                assert launcher.poll() is None, launcher.stderr.read()
+                time.sleep(0.05)
+            yield launcher, working
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(launcher.pid, signal.SIGKILL)
+
+
+def assert_exact(launcher, out, local):
+    stdout, stderr = launcher.communicate(timeout=600)
+    assert launcher.returncode == 0, stderr
+    built = json.loads(stdout)
+    for field in "fingerprint", "records", "statistics":
+        assert built[field] == local[field]
+    assert not verification.verify(str(out)).problems
+    assert not (out / ".shardwright").exists()
+    return built
+
+
+def latest_job(flink):
+    return max(flink.ask("jobs/overview")["jobs"], key=lambda job: job["start-time"])
+
+
+def failures(flink):
+    return flink.ask(f"jobs/{latest_job(flink)['jid']}/exceptions")["exceptionHistory"]["entries"]
+
+
+def bytes_between_stages(flink):
+    vertices = flink.ask(f"jobs/{latest_job(flink)['jid']}")["vertices"]
+    return sum(vertex["metrics"]["write-bytes"] for vertex in vertices)
+
+
+def test_both_task_managers_build_the_local_dataset(flink, sample, tmp_path):
+    dump, local = sample
+    with in_mid_job(flink, dump, tmp_path / "out") as (launcher, _):
+        built = assert_exact(launcher, tmp_path / "out", local)
+    assert min(shard["bytes"] for shard in built["splits"]["train"]["shards"]) > 50_000_000
+    assert raw_records(tmp_path / "out") == raw_records(dump.with_name("local"))
+    # A TaskManager holds all that a bundle gives on its heap, so records must stay in the workers.
+    assert 0 < bytes_between_stages(flink) < dump.stat().st_size / 100
+    plan = flink.ask(f"jobs/{latest_job(flink)['jid']}/plan")["plan"]["nodes"]
+    [read] = (node for node in plan if "DecodePictures" in node["description"])
+    assert [edge["ship_strategy"] for edge in read["inputs"]] == ["REBALANCE"]
+
+
+@pytest.mark.parametrize("victim", ["TaskManager", "worker"])
+def test_with_retries_a_kill_leaves_the_dataset_exact(flink, sample, tmp_path, victim):
+    dump, local = sample
+    with in_mid_job(flink, dump, tmp_path / "out") as (launcher, working):
+        manager, worker = working.popitem()
+        if victim == "worker":
+            worker.kill()
+        else:
+            manager.kill()
+            manager.wait()
+            flink.start("taskexecutor.TaskManagerRunner")
+        assert_exact(launcher, tmp_path / "out", local)
+    assert failures(flink)
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+
+def test_without_retries_nothing_is_published(flink, sample, tmp_path):
+    flags = "--number_of_execution_retries", "0"
+    with in_mid_job(flink, sample[0], tmp_path / "out", *flags) as (launcher, working):
+        working.popitem()[1].kill()
+        _, stderr = launcher.communicate(timeout=300)
+    assert launcher.returncode == 1
+    assert stderr.splitlines()[-1].startswith("shardwright: error: the job failed")
+    assert not list(tmp_path.glob("out/[!.]*"))
+
+
+def test_ctrl_c_cancels_the_job(flink, sample, tmp_path):
+    with in_mid_job(flink, sample[0], tmp_path / "out") as (launcher, _):
+        os.killpg(launcher.pid, signal.SIGINT)
+        assert launcher.wait(60) == 130
+    assert latest_job(flink)["state"] in ("CANCELLING", "CANCELED")
+    assert not list(tmp_path.glob("out/[!.]*"))
+
+
+def test_a_workers_error_is_one_line_and_is_not_retried(flink, dump, tmp_path):
+    dump.write_bytes(dump.read_bytes()[:-9])
+    result = cli("images", dump, "-o", tmp_path / "out", *flink.flags)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[1].startswith(f"shardwright: error: {dump}: offset ")
+    assert len(result.stderr.splitlines()) == 2
+    assert len(failures(flink)) == 1
+
+
+def test_a_wrong_guess_is_submitted_again(flink, tmp_path):
+    documents = [product(0), product(1, backup=NESTED[1]["backup"] * 30), product(2)]
+    dump = write_dump(tmp_path / "a.bson", documents)
+    result = cli("images", dump, "-o", tmp_path / "out", "--json", "--parallelism=2", *flink.flags)
+    assert result.returncode == 0, result.stderr
+    built = json.loads(result.stdout)
+    assert (built["records"], built["options"]["exact_split"]) == (3, True)
+
+
+def test_a_job_publishes_after_its_launcher_has_left(flink, dump, tmp_path):
+    result = cli("images", dump, "-o", tmp_path / "out", "--no_wait_until_finish", *flink.flags)
+    assert result.stdout.startswith("Not waiting"), result.stderr
+    while latest_job(flink)["state"] not in ("FINISHED", "FAILED"):
+        time.sleep(0.5)
+    assert verification.verify(str(tmp_path / "out")).records == 60
+
+
+def test_a_shuffle_gives_the_local_shards_and_keeps_records_off_the_heap(flink, sample, tmp_path):
+    flags = "--limit=8000", "--split=train=90,val=10", "--shuffle", "--dedupe", "--shards=3"
+    for name, runner in ("local", []), ("flink", flink.flags):
+        result = cli("images", sample[0], "-o", tmp_path / name, *flags, *runner)
+        assert result.returncode == 0, result.stderr
+    local, on_flink = (
+        {path.name: path.read_bytes() for path in tmp_path.glob(f"{name}/*.deflate")}
+        for name in ("local", "flink")
+    )
+    assert len(local) == 6 and local == on_flink
+    assert 0 < bytes_between_stages(flink) < sum(map(len, local.values())) / 4
+
+
+def test_a_spill_in_a_bucket_is_merged_to_the_local_shards(flink, sample, s3, tmp_path):
+    flags = "--split=train=90,val=10", "--shuffle", "--dedupe", "--shards=3"
+    # The TaskManagers were started without the store's environment.
+    store = (
+        f"--s3_endpoint_url={os.environ['AWS_ENDPOINT_URL']}",
+        *("--s3_access_key_id=testing", "--s3_secret_access_key=testing"),
+    )
+    s3.put("dump.bson", sample[0].read_bytes())
+    for arguments in (
+        (sample[0], "-o", tmp_path),
+        (f"{s3.url}/dump.bson", "-o", f"{s3.url}/out", *store, *flink.flags),
+    ):
+        result = cli("images", *arguments, *flags)
+        assert result.returncode == 0, result.stderr
+    local = {f"out/{path.name}": path.read_bytes() for path in tmp_path.glob("*.deflate")}
+    assert len(local) == 6 and all(s3.get(name) == data for name, data in local.items())
+    assert s3.names() == ["dump.bson", *sorted(f"out/{path.name}" for path in tmp_path.iterdir())]
+    plan = flink.ask(f"jobs/{latest_job(flink)['jid']}/plan")["plan"]["nodes"]
+    assert any("Merge0" in node["description"] for node in plan)
+    assert 0 < bytes_between_stages(flink) < sum(map(len, local.values())) / 4
+
+
+def test_a_table_is_rebuilt_and_gated(flink, tmp_path):
+    recipe, table = tmp_path / "recipe.toml", tmp_path / "rows.csv"
+    recipe.write_text('pipeline = "table"\ninputs = "rows.csv"\noutput = "root"\ntarget = "b"')
+    for rows, code in (1000, 0), (400, 3):
+        table.write_text("a,b\n" + "".join(f"{n / 8},{n % 3}\n" for n in range(rows)))
+        result = cli("rebuild", recipe, "--parallelism=2", *flink.flags)
+        assert result.returncode == code, result.stderr
+        assert [row["a"] * 8 for row in shardwright.records(tmp_path / "root")] == [*range(1000)]
+
+
+def test_the_cluster_listens_on_loopback_only(flink):
+    listening = {
+        connection.laddr.ip.removeprefix("::ffff:")
+        for process in flink.processes
+        if process.poll() is None
+        for connection in psutil.Process(process.pid).net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert listening == {"127.0.0.1"}

@@ -1,0 +1,156 @@
+import gzip
+import itertools
+import json
+
+import apache_beam as beam
+import bson
+import numpy as np
+import pytest
+from apache_beam.testing.util import assert_that, equal_to
+
+from shardwright import ShardwrightError
+from shardwright.core import chunk
+from shardwright.core.chunk import Piece
+from shardwright.core.ledger import Ledger
+from shardwright.sources import coverage
+from shardwright.sources.bson import bson_ranges, mongodump
+from shardwright.storage.folders import LocalFolder
+from tests.helpers import DATA, local_pipeline, needs_data, product, write_dump
+from transforms import ReadFromBson, files
+
+END = b"\xff" * 4
+CATS = [{"_id": n, "noise": np.random.default_rng(n).bytes(9000)} for n in range(200)]
+DOGS = [{"_id": n} for n in range(3)]
+
+
+def archive(collections):
+    """As mongodump writes one, with the collections interleaved."""
+
+    def header(namespace, **more):
+        db, _, name = namespace.partition(".")
+        return bson.encode({"db": db, "collection": name, **more})
+
+    parts = [b"\x6d\xe2\x99\x81", bson.encode({"version": "0.1"})]
+    parts += [*(header(name, metadata="{}") for name in collections), END]
+    for start in range(0, max(map(len, collections.values())), 2):
+        for name, documents in collections.items():
+            if some := documents[start : start + 2]:
+                parts += [header(name, EOF=False), *map(bson.encode, some), END]
+    return b"".join(parts + [header(name, EOF=True) + END for name in collections])
+
+
+def write(path, form, collections):
+    pack = gzip.compress if "gzip" in form else bytes
+    if "archive" in form:
+        path.write_bytes(pack(archive(collections)))
+        return path
+    suffix = ".gz" if "gzip" in form else ""
+    for namespace, documents in collections.items():
+        db, _, name = namespace.partition(".")
+        (path / db).mkdir(parents=True, exist_ok=True)
+        data = b"".join(map(bson.encode, documents))
+        (path / db / f"{name}.bson{suffix}").write_bytes(pack(data))
+        (path / db / f"{name}.metadata.json{suffix}").write_bytes(pack(b"{}"))
+    write_dump(path / "oplog.bson", [{"op": "i"}])
+    return path
+
+
+def select(path, collection=None):
+    matched = files.match([str(path)], mongodump.SUFFIXES)
+    return mongodump.select(matched, collection, files.open_raw)
+
+
+def read(inputs, scratch, size=10**9):
+    ledger, documents = Ledger("read"), []
+    for _, ranges in itertools.groupby(chunk.cut(inputs, size), lambda unit: unit.parts[0].file):
+        for unit in bson_ranges.align(list(ranges), files.open_raw, LocalFolder(str(scratch))):
+            reader = bson_ranges.UnitReader(
+                files.open_raw, ledger, Piece(unit.index, 0), lambda _: True
+            )
+            documents += [fields for _, fields in reader.read(unit)]
+    spans = [span for entry in ledger.close() for span in entry.spans]
+    coverage.prove(inputs, spans)
+    return documents, spans
+
+
+FORMS = ["folder", "folder gzip", "archive", "archive gzip"]
+SERVER = {"admin.system.version": [{"_id": "version"}]}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_dump_is_read_in_ranges(tmp_path, form):
+    dump = write(tmp_path / "dump", form, {"zoo.cats": CATS, "zoo.dogs": DOGS, **SERVER})
+    documents, spans = read(select(dump, "cats"), tmp_path / "scratch", size=400_000)
+    assert documents == CATS
+    assert len(spans) >= 4
+    [whole] = read(select(dump, "zoo.cats"), tmp_path / "scratch")[1]
+    assert sum(span.digest for span in spans) == whole.digest
+    with pytest.raises(ShardwrightError, match="do not meet"):
+        coverage.prove(select(dump, "cats"), spans[:-1])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_only_a_choice_needs_the_flag(tmp_path, form):
+    one = write(tmp_path / "one", form, {"zoo.dogs": DOGS, **SERVER})
+    assert read(select(one), tmp_path)[0] == DOGS
+    two = write(tmp_path / "two", form, {"zoo.dogs": DOGS, "farm.dogs": DOGS, **SERVER})
+    for collection in None, "dogs":
+        with pytest.raises(ShardwrightError, match=r"--collection with one of farm.dogs, zoo.dogs"):
+            select(two, collection)
+    with pytest.raises(ShardwrightError, match=r"no collection cats.*farm.dogs, zoo.dogs\.$"):
+        select(two, "cats")
+
+
+def test_bson_files_without_metadata_are_parts_of_one_input(tmp_path):
+    write_dump(tmp_path / "a.bson", DOGS)
+    write_dump(tmp_path / "b.bson", DOGS)
+    assert read(select(tmp_path), tmp_path)[0] == DOGS + DOGS
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_an_archive_cut_anywhere_is_refused(tmp_path, pack):
+    data, path = pack(archive({"zoo.dogs": DOGS})), tmp_path / "dump.archive"
+    for end in range(1, len(data)):
+        path.write_bytes(data[:end])
+        with pytest.raises(ShardwrightError):
+            read(select(path), tmp_path)
+
+
+def test_a_gzipped_dump_of_pictures_is_built_by_all_workers(tmp_path, build):
+    noise = np.random.default_rng(0)
+    products = [product(n, padding=noise.bytes(50_000)) for n in range(40)]
+    plain = build(write_dump(tmp_path / "a.bson", products), output=tmp_path / "plain")
+    (tmp_path / "b.bson.gz").write_bytes(gzip.compress((tmp_path / "a.bson").read_bytes()))
+    packed = build(tmp_path / "b.bson.gz", workers=3)
+    assert (packed.fingerprint, len(packed.shards)) == (plain.fingerprint, 3)
+
+
+def test_the_transform_takes_a_collection(tmp_path):
+    dump = write(tmp_path / "dump", "archive gzip", {"zoo.cats": CATS, "zoo.dogs": DOGS})
+    with local_pipeline() as pipeline:
+        cats = ReadFromBson(dump, collection="cats", range_size=500_000, temp_dir=str(tmp_path))
+        assert_that(pipeline | cats | beam.Map(lambda e: e[1]["_id"]), equal_to(list(range(200))))
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("name", "collection", "count"),
+    [
+        ("test.bar.archive", None, 1),
+        ("dump-w-oplog.archive", "foo", 25),
+        ("oplogdump", None, 5),
+        ("prelude_test", None, 1),
+        ("specialcharacter", "cafés", 1),
+        ("testdirs", "db1.c1", 100),
+    ],
+)
+def test_dumps_of_the_real_tool(tmp_path, name, collection, count):
+    documents, _ = read(select(DATA / "mongodump-tools" / name, collection), tmp_path)
+    assert len({json.dumps(document, default=str) for document in documents}) == count
+
+
+@needs_data
+@pytest.mark.parametrize("name", ["ts_dump", "dump.archive"])
+def test_a_time_series_is_refused(name):
+    with pytest.raises(ShardwrightError, match=r"timeseries_test.foo_ts is a time series"):
+        select(DATA / "mongodump-tools" / "timeseries_tests" / name)
