@@ -10,7 +10,7 @@ from benchmarks import inputs
 from benchmarks.inputs import Input
 from benchmarks.measure import SHARDWRIGHT, Measurement, measure, module
 from shardwright.dataset import manifest
-from shardwright.storage import folders
+from shardwright.storage import Storage
 from shardwright.tools import verification
 
 # About 1 GB.
@@ -60,5 +60,5 @@ def _count(output: Path) -> int:
         raise SystemExit("\n".join(verdict.problems))
     if not (output / manifest.NAME).exists():
         return verdict.records
-    statistics = manifest.read(folders.for_reading(output)).statistics
+    statistics = manifest.read(Storage().folder(output)).statistics
     return verdict.records + statistics.get("duplicates", 0)

@@ -15,12 +15,12 @@ from shardwright.dataset.runs import CARRIED, Run
 from shardwright.planning.settings import BuildSettings
 from shardwright.sources.inputs import InputFile
 from shardwright.storage import folders
-from shardwright.storage.folders import WritableFolder
-from transforms import files
+from shardwright.storage.folders import Folder
 from transforms.arrange import Arrange
 from transforms.books import Books
 from transforms.commit import Commit, clear_up, commit, is_committed
 from transforms.route import Route
+from transforms.storage import STORAGE
 from transforms.write_shards import WriteShards
 
 
@@ -33,7 +33,7 @@ class Job:
     """Wires the steps that read ``run.units``, up to a PCollection of `Batch`."""
     plan: Callable[[Sequence[InputFile], int, int], list[chunk.Unit]] = chunk.plan
     """Cuts some of the inputs into units, given the shard size and the number of workers."""
-    prepare: Callable[[Run, WritableFolder], Run] = lambda run, staging: run
+    prepare: Callable[[Run, Folder], Run] = lambda run, staging: run
     """Has the last word on a run, and may stage files for it."""
 
 
@@ -43,7 +43,7 @@ def build(job: Job, runner: Runner) -> manifest.Manifest | None:
     Returns None if the runner only submits the job.
     """
     settings = _with_temp_dir(job.settings, runner)
-    folder = files.folder_at(folders.absolute(settings.output))
+    folder = STORAGE.folder(folders.absolute(settings.output))
     with publishing.claimed(folder, settings.overwrite):
         try:
             _attempt(job, settings, runner, folder)
@@ -56,12 +56,12 @@ def build(job: Job, runner: Runner) -> manifest.Manifest | None:
         return manifest.read(folder) if runner.waits else None
 
 
-def _attempt(job: Job, settings: BuildSettings, runner: Runner, folder: WritableFolder) -> None:
+def _attempt(job: Job, settings: BuildSettings, runner: Runner, folder: Folder) -> None:
     size = sum(file.extent for file in job.inputs)
     planned = job.plan(job.inputs, settings.shard_size, runner.parallelism(size))
     run = Run(job.name, settings, folder.location, job.inputs, planned, class_lists.of(settings))
     try:
-        run = job.prepare(run, files.folder_at(folder.path(run.staging)))
+        run = job.prepare(run, STORAGE.folder(folder.path(run.staging)))
         if planned:
             runner.run(_pipeline(job, run, runner), [unit.size for unit in planned])
         else:

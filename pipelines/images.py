@@ -11,11 +11,12 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Run
 from shardwright.planning.images_settings import ImagesSettings
 from shardwright.sources.bson import bson_ranges, mongodump
+from shardwright.sources.inputs import match
 from shardwright.steps.pictures.products import Converter
-from transforms import files
 from transforms.books import Books
 from transforms.decode_images import DecodePictures
 from transforms.read_bson import ReadBsonUnits
+from transforms.storage import STORAGE
 from transforms.to_examples import ToExampleBatches
 
 __all__ = ["ImagesSettings", "run"]
@@ -32,10 +33,10 @@ def run(settings: ImagesSettings, beam_flags: Sequence[str] = ()) -> Manifest | 
 
 
 def job(settings: ImagesSettings) -> builds.Job:
-    found = files.match(settings.inputs, mongodump.SUFFIXES)
-    inputs = mongodump.select(found, settings.collection, files.open_raw)
+    found = match(settings.inputs, mongodump.SUFFIXES, STORAGE)
+    inputs = mongodump.select(found, settings.collection, STORAGE.open)
     if settings.limit:
-        inputs = bson_ranges.take(inputs, settings.limit, files.open_raw)
+        inputs = bson_ranges.take(inputs, settings.limit, STORAGE.open)
     return builds.Job("images", settings, inputs, functools.partial(_batches, settings))
 
 

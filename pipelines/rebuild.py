@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from pipelines import cli, commands, places
+from pipelines import cli, commands
 from shardwright.core.errors import GateError, LockedError, ShardwrightError, UsageError
 from shardwright.dataset import manifest, runs, versions
 from shardwright.dataset.runs import Run
@@ -21,7 +21,8 @@ from shardwright.nightly.decisions import Night, Orders, survey
 from shardwright.nightly.releases import Release
 from shardwright.nightly.status import Outcome
 from shardwright.planning import file_changes, reuse_index
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage import Storage, folders
+from shardwright.storage.folders import Folder
 
 __all__ = ["Orders", "Outcome", "run"]
 
@@ -34,17 +35,17 @@ def run(
     recipe = recipes.read(os.fspath(path))
     flags = [*recipe.beam_flags, *beam_flags]
     locations = [*recipe.settings.locations, *orders.inputs, recipe.nightly.newest_folder or ""]
-    places.connect(flags, locations)
-    root, started = places.folder_at(recipe.settings.output), time.monotonic()
+    storage = commands.storage_for(locations, flags)
+    root, started = storage.folder(folders.absolute(recipe.settings.output)), time.monotonic()
     outcome = Outcome(run=runs.new_id(), started=versions.now())
     if orders.plan:
-        _note(outcome, survey(recipe, orders, root, places))
+        _note(outcome, survey(recipe, orders, root, storage))
         return outcome.model_copy(update={"status": "planned", "exit_code": 0})
     try:
         with locks.claimed(root, outcome.run) as claim:
             status.write(root, outcome)
             try:
-                _work(recipe, orders, flags, claim, outcome)
+                _work(recipe, orders, flags, storage, claim, outcome)
                 outcome.exit_code = 0
             except BaseException as error:
                 _note_failure(outcome, error)
@@ -61,9 +62,14 @@ def run(
 
 
 def _work(
-    recipe: recipes.Recipe, orders: Orders, flags: list[str], claim: locks.Claim, outcome: Outcome
+    recipe: recipes.Recipe,
+    orders: Orders,
+    flags: list[str],
+    storage: Storage,
+    claim: locks.Claim,
+    outcome: Outcome,
 ) -> None:
-    night = survey(recipe, orders, claim.root, places)
+    night = survey(recipe, orders, claim.root, storage)
     file_changes.remember(claim.root, night.stamps, night.digests)
     _note(outcome, night)
     if night.plan:
@@ -88,7 +94,7 @@ def _build(
 ) -> manifest.Manifest:
     with commands.importing():
         from pipelines import builds, runners
-        from transforms import files
+        from transforms.storage import STORAGE
 
     plan, root = night.plan, claim.root.location
     assert plan
@@ -103,7 +109,7 @@ def _build(
     if {file.path for file in job.inputs} - night.stamps.keys():
         raise ShardwrightError("the inputs changed while they were being listed. Run again.")
 
-    def supervise(run: Run, staging: WritableFolder) -> Run:
+    def supervise(run: Run, staging: Folder) -> Run:
         entries, carried = (
             reuse_index.carry(plan, *night.base, run, staging) if night.base else ([], {})
         )
@@ -117,8 +123,8 @@ def _build(
             digests=night.digests,
             basis=night.basis,
             carried=carried,
-            folder_at=files.folder_at,
-            stamp=files.stamp,
+            folder_at=STORAGE.folder,
+            stamp=STORAGE.stamp,
         )
         classes = run.classes or night.classes
         return dataclasses.replace(run, classes=classes, carried=entries, supervisor=release)

@@ -16,13 +16,14 @@ from shardwright.loading import datasets
 from shardwright.planning.table_settings import TableSettings
 from shardwright.sources import formats, memory
 from shardwright.sources.bson import mongodump
+from shardwright.sources.inputs import match
 from shardwright.sources.reading import Reader
 from shardwright.steps.column_types import keys, schema
 from shardwright.storage import folders
-from transforms import files
 from transforms.books import Books
 from transforms.encode_tables import EncodeTables
 from transforms.read_table import ReadTableUnits
+from transforms.storage import STORAGE
 
 __all__ = ["TableSettings", "run"]
 
@@ -45,11 +46,11 @@ def job(settings: TableSettings) -> builds.Job:
         given = schema.of_dataset(dataset, settings.schema_from, settings, settings.target)
     # An output inside an input folder has JSON files too.
     output = folders.absolute(settings.output) + "/"
-    matched = files.match(settings.inputs, formats.SUFFIXES)
+    matched = match(settings.inputs, formats.SUFFIXES, STORAGE)
     matched = [file for file in matched if not file.path.startswith(output)] or matched
-    inputs = mongodump.select(matched, settings.collection, files.open_raw)
+    inputs = mongodump.select(matched, settings.collection, STORAGE.open)
     if settings.limit:
-        inputs = Reader(settings, files.open_raw).take(inputs, settings.limit)
+        inputs = Reader(settings, STORAGE.open).take(inputs, settings.limit)
     return builds.Job("table", settings, inputs, functools.partial(_batches, settings, given))
 
 
@@ -77,10 +78,10 @@ def _on_file(settings: TableSettings, runner: runners.Runner) -> Iterator[TableS
     place = tempfile.gettempdir()
     if folders.is_remote(settings.output):  # The workers may be on other machines.
         place = f"{folders.absolute(settings.output)}/{manifest.STAGING}"
-    parent = files.folder_at(folders.absolute(settings.temp_dir or place))
+    parent = STORAGE.folder(folders.absolute(settings.temp_dir or place))
     name = f"shardwright-rows-{secrets.token_hex(8)}/"
     try:
-        path = memory.save(settings.rows, files.folder_at(parent.path(name)))
+        path = memory.save(settings.rows, STORAGE.folder(parent.path(name)))
         yield TableSettings(**{**dict(settings), "inputs": path})
     finally:
         if runner.waits:

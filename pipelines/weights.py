@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import apache_beam as beam
 
 from pipelines import cli, runners
+from shardwright.sources.inputs import match
 from shardwright.weights import plans, staging
 from shardwright.weights.exporting import ExportError, Outcome
 from shardwright.weights.settings import WeightsSettings
-from transforms import files
 from transforms.export_weights import ConcludeExports, ExportWeights, ReportExports
+from transforms.storage import STORAGE
 
 __all__ = ["ExportError", "Outcome", "WeightsSettings", "run"]
 
@@ -23,7 +24,7 @@ def run(settings: WeightsSettings, beam_flags: Sequence[str] = ()) -> list[Outco
     """
     locations = [*settings.inputs, *filter(None, [settings.output])]
     runner = runners.pick(beam_flags, settings.workers, locations)
-    jobs = plans.plan(files.match(settings.inputs, plans.SUFFIXES), settings, files.folder_at)
+    jobs = plans.plan(match(settings.inputs, plans.SUFFIXES, STORAGE), settings, STORAGE.folder)
     pipeline = runner.pipeline()
     _ = (
         pipeline
@@ -35,9 +36,9 @@ def run(settings: WeightsSettings, beam_flags: Sequence[str] = ()) -> list[Outco
     if not runner.waits:
         runner.run(pipeline, work)
         return None
-    with staging.prepared(jobs, files.folder_at):
+    with staging.prepared(jobs, STORAGE.folder):
         runner.run(pipeline, work)
-        outcomes = [staging.take_report(job, files.folder_at) for job in jobs]
+        outcomes = [staging.take_report(job, STORAGE.folder) for job in jobs]
     if any(outcome.error for outcome in outcomes):
         raise ExportError(outcomes)
     return outcomes

@@ -16,8 +16,8 @@ from shardwright.core.ledger import NO_UNIT
 from shardwright.dataset.runs import Run
 from shardwright.shuffle import duplicates, layout, sorted_files, spilling
 from shardwright.shuffle.sorted_files import Interval, Reader, SortedFile
-from transforms import files
 from transforms.books import BookkeepingFn, Books, keep_books, keep_outputs
+from transforms.storage import STORAGE
 from transforms.store_sorted import StoreSorted
 
 _STEP = "Arrange"
@@ -119,7 +119,7 @@ class _JudgeFn(BookkeepingFn):
 
     def process(self, task: tuple[int, Interval], claims: Sequence[SortedFile]) -> Iterator[Any]:
         number, digests = task
-        reader = Reader(files.folder_at(self._run.scratch), claims)
+        reader = Reader(STORAGE.folder(self._run.scratch), claims)
         for lost, kept in duplicates.find(reader, digests):
             duplicates.write_down(lost, kept, self._run, self.ledger, Piece(NO_UNIT, number))
             for split, orders, histogram in duplicates.removals(lost):
@@ -138,7 +138,7 @@ class _GatherFn(BookkeepingFn):
         self, task: layout.Task, records: Sequence[SortedFile], removed: Sequence[SortedFile] = ()
     ) -> Iterator[Batch]:
         readers = (
-            Reader(files.folder_at(self._scratch), [f for f in stored if f.split == task.split])
+            Reader(STORAGE.folder(self._scratch), [f for f in stored if f.split == task.split])
             for stored in (records, removed)
         )
         for batch in layout.batches(task, *readers):

@@ -11,7 +11,7 @@ from shardwright.core.ledger import Entry, Ledger
 from shardwright.dataset import audit
 from shardwright.sources import coverage
 from shardwright.sources.inputs import InputFile
-from transforms import files
+from transforms.storage import STORAGE
 
 _ENTRIES = "entries"
 
@@ -45,7 +45,7 @@ class BookkeepingFn(beam.DoFn):
         self._staging = books.staging if books else None
 
     def start_bundle(self) -> None:
-        self.staging = files.folder_at(self._staging) if self._staging else None
+        self.staging = STORAGE.folder(self._staging) if self._staging else None
         self.ledger = Ledger(self.step, self.staging)
 
     def finish_bundle(self) -> Iterator[Any]:

@@ -8,8 +8,8 @@ import apache_beam as beam
 from shardwright.core.ledger import Entry
 from shardwright.dataset import audit, description, publishing, tfds
 from shardwright.dataset.runs import Run
-from transforms import files
 from transforms.books import Books
+from transforms.storage import STORAGE
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -25,11 +25,11 @@ class Commit(beam.PTransform):
 
 def commit(entries: Sequence[Entry], steps: Sequence[str], run: Run) -> str:
     """Safe to repeat, from any point at which it was cut off."""
-    folder = files.folder_at(run.output)
+    folder = STORAGE.folder(run.output)
     if not publishing.is_published(folder, run):
         entries = [*entries, *run.carried]
         audit.audit(run, steps, entries)
-        staging = files.folder_at(folder.path(run.staging))
+        staging = STORAGE.folder(folder.path(run.staging))
         dataset, shards = description.describe(run, steps[0], entries, staging)
         others: dict[str, Iterable[bytes]]
         others = {name: description.lines(name, run, entries, staging) for name in dataset.lists}
@@ -45,12 +45,12 @@ def commit(entries: Sequence[Entry], steps: Sequence[str], run: Run) -> str:
 def is_committed(run: Run) -> bool:
     if run.supervisor:
         return run.supervisor.is_finished()
-    return publishing.is_published(files.folder_at(run.output), run)
+    return publishing.is_published(STORAGE.folder(run.output), run)
 
 
 def clear_up(run: Run) -> None:
     """Deletes what this run, or a dead one before it, staged and spilled."""
     if run.temporary:
         parent, _, name = run.temporary.rpartition("/")
-        files.folder_at(parent).delete([name + "/"])
-    publishing.sweep(files.folder_at(run.output))
+        STORAGE.folder(parent).delete([name + "/"])
+    publishing.sweep(STORAGE.folder(run.output))

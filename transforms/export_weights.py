@@ -9,7 +9,7 @@ from shardwright.core.errors import ShardwrightError
 from shardwright.weights import exporting, staging
 from shardwright.weights.exporting import Outcome
 from shardwright.weights.plans import Export
-from transforms import files
+from transforms.storage import STORAGE
 
 _LOGGER = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ class ExportWeights(beam.PTransform):
     """Turns `Export` into ``(Export, Outcome)``. A bad file gives an outcome with an error."""
 
     def expand(self, jobs: beam.PCollection) -> beam.PCollection:
-        return jobs | beam.Map(lambda job: (job, exporting.export(job, files.folder_at)))
+        return jobs | beam.Map(lambda job: (job, exporting.export(job, STORAGE.folder)))
 
 
 class ReportExports(beam.PTransform):
@@ -26,7 +26,7 @@ class ReportExports(beam.PTransform):
 
     def expand(self, results: beam.PCollection) -> beam.PCollection:
         return results | beam.MapTuple(
-            lambda job, outcome: staging.leave_report(job, outcome, files.folder_at)
+            lambda job, outcome: staging.leave_report(job, outcome, STORAGE.folder)
         )
 
 
@@ -38,7 +38,7 @@ class ConcludeExports(beam.PTransform):
 
 
 def _conclude(results: Sequence[tuple[Export, Outcome]]) -> None:
-    staging.sweep([job for job, _ in results], files.folder_at)
+    staging.sweep([job for job, _ in results], STORAGE.folder)
     for _, outcome in results:
         for warning in outcome.warnings:
             _LOGGER.warning("%s", warning)

@@ -12,8 +12,9 @@ from shardwright.core import chunk
 from shardwright.core.chunk import Piece, Unit
 from shardwright.sources import blocks
 from shardwright.sources.bson import bson_ranges, mongodump
-from transforms import files
+from shardwright.sources.inputs import match
 from transforms.books import BookkeepingFn, Books, keep_books, prove_read
+from transforms.storage import STORAGE
 
 
 class ReadFromBson(beam.PTransform):
@@ -42,8 +43,8 @@ class ReadFromBson(beam.PTransform):
     ) -> None:
         super().__init__()
         patterns = [file_pattern] if isinstance(file_pattern, str | os.PathLike) else file_pattern
-        matched = files.match([os.fspath(p) for p in patterns], mongodump.SUFFIXES)
-        self._files = mongodump.select(matched, collection, files.open_raw)
+        matched = match([os.fspath(p) for p in patterns], mongodump.SUFFIXES, STORAGE)
+        self._files = mongodump.select(matched, collection, STORAGE.open)
         self._units = chunk.cut(self._files, range_size, unpack=bool(temp_dir))
         self._temp_dir = temp_dir
         self._exact_split = exact_split
@@ -82,7 +83,7 @@ class ReadBsonUnits(beam.PTransform):
 
 
 def _align(ranges: Sequence[Unit], scratch: str | None) -> Iterator[Unit]:
-    return bson_ranges.align(ranges, files.open_raw, files.folder_at(scratch) if scratch else None)
+    return bson_ranges.align(ranges, STORAGE.open, STORAGE.folder(scratch) if scratch else None)
 
 
 class _UnitRestrictions(beam.RestrictionProvider):
@@ -103,7 +104,7 @@ class _ReadFn(BookkeepingFn):
         tracker: Any = beam.DoFn.RestrictionParam(_UnitRestrictions()),  # noqa: B008
     ) -> Iterator[Any]:
         piece = Piece(unit.index, tracker.current_restriction().start)
-        reader = bson_ranges.UnitReader(files.open_raw, self.ledger, piece, tracker.try_claim)
+        reader = bson_ranges.UnitReader(STORAGE.open, self.ledger, piece, tracker.try_claim)
         yield from reader.read(unit)
 
 
@@ -115,5 +116,5 @@ class _ReadWholeFn(BookkeepingFn):
 
     def process(self, unit: Unit) -> Iterator[Any]:
         piece = Piece(unit.index, 0)
-        reader = bson_ranges.UnitReader(files.open_raw, self.ledger, piece, lambda _: True)
+        reader = bson_ranges.UnitReader(STORAGE.open, self.ledger, piece, lambda _: True)
         yield from reader.read(unit)

@@ -12,11 +12,12 @@ from shardwright.core.chunk import Unit
 from shardwright.planning.table_settings import ReadSettings
 from shardwright.sources import blocks, formats
 from shardwright.sources.bson import mongodump
+from shardwright.sources.inputs import match
 from shardwright.sources.reading import Reader
 from shardwright.steps.column_types import converting, keys, schema, survey
 from shardwright.steps.column_types.schema import Schema
-from transforms import files
 from transforms.books import BookkeepingFn, Books, keep_books, prove_read
+from transforms.storage import STORAGE
 
 # The type pass takes about this much of a build's time.
 _SURVEY_SHARE = 0.3
@@ -48,8 +49,8 @@ class ReadTable(beam.PTransform):
         super().__init__()
         patterns = [file_pattern] if isinstance(file_pattern, str | os.PathLike) else file_pattern
         self._settings = ReadSettings(**options)
-        matched = files.match([os.fspath(p) for p in patterns], formats.SUFFIXES)
-        self._files = mongodump.select(matched, self._settings.collection, files.open_raw)
+        matched = match([os.fspath(p) for p in patterns], formats.SUFFIXES, STORAGE)
+        self._files = mongodump.select(matched, self._settings.collection, STORAGE.open)
         self._units = chunk.cut(self._files, range_size)
         self._temp_dir = temp_dir
 
@@ -94,12 +95,12 @@ class ReadTableUnits(beam.PTransform):
 
 
 def _settle(ranges: Sequence[Unit], settings: ReadSettings, scratch: str | None) -> Iterator[Unit]:
-    folder = files.folder_at(scratch) if scratch else None
-    return Reader(settings, files.open_raw).settle(ranges, folder)
+    folder = STORAGE.folder(scratch) if scratch else None
+    return Reader(settings, STORAGE.open).settle(ranges, folder)
 
 
 def _survey(unit: Unit, settings: ReadSettings, target: str | None) -> survey.Survey:
-    return survey.of_unit(unit, Reader(settings, files.open_raw, _SURVEY_SHARE), target)
+    return survey.of_unit(unit, Reader(settings, STORAGE.open, _SURVEY_SHARE), target)
 
 
 def _infer(
@@ -117,5 +118,5 @@ class _ReadFn(BookkeepingFn):
         self._split_key = split_key
 
     def process(self, unit: Unit, found: Schema) -> Iterator[converting.Table]:
-        reader = Reader(self._settings, files.open_raw, 1 if found.given else 1 - _SURVEY_SHARE)
+        reader = Reader(self._settings, STORAGE.open, 1 if found.given else 1 - _SURVEY_SHARE)
         yield from converting.read(unit, reader, found, self.ledger, self._split_key)

@@ -11,7 +11,7 @@ from shardwright.shuffle import regrouping, sorted_files
 from shardwright.shuffle.regrouping import Key
 from shardwright.shuffle.sorted_files import SortedFile
 from shardwright.storage.folders import is_remote
-from transforms import files
+from transforms.storage import STORAGE
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -50,7 +50,7 @@ def _join(key: Key, parts: Iterable[Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _write(element: tuple[str, Any], scratch: str) -> SortedFile:
-    return sorted_files.write(files.folder_at(scratch), *element)
+    return sorted_files.write(STORAGE.folder(scratch), *element)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -81,4 +81,4 @@ def _whole_split(file: SortedFile) -> tuple[Key, SortedFile]:
 def _merge(
     group: tuple[Key, list[SortedFile]], scratch: str, intervals: int, fan: int
 ) -> Iterator[tuple[Key, SortedFile]]:
-    return regrouping.merge(files.folder_at(scratch), *group, intervals, fan)
+    return regrouping.merge(STORAGE.folder(scratch), *group, intervals, fan)

@@ -14,7 +14,8 @@ from shardwright.sources import inputs
 from shardwright.sources.bson import bson_ranges
 from shardwright.steps.pictures import products
 from shardwright.steps.splitting import DEFAULT_SPLIT
-from shardwright.storage.folders import LocalFolder
+from shardwright.storage import Storage
+from shardwright.storage.disk import LocalFolder
 from shardwright.tfrecord.shard_writer import ShardWriter
 
 _BATCH = 40
@@ -41,7 +42,7 @@ def convert(settings: ImagesSettings, unit: chunk.Unit) -> None:
 
 def main(dump: str, output: str) -> None:
     settings, workers = ImagesSettings(inputs=(dump,), output=output), loky.cpu_count()
-    planned = chunk.plan(list(inputs.match_local(dump, ())), settings.shard_size, workers)
+    planned = chunk.plan(list(inputs.match([dump], (), Storage())), settings.shard_size, workers)
     with multiprocessing.get_context("fork").Pool(workers) as pool:
         pool.map(functools.partial(convert, settings), planned, chunksize=1)
 

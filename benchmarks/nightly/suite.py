@@ -6,7 +6,7 @@ from benchmarks import inputs
 from benchmarks.bench import Bench
 from benchmarks.measure import SHARDWRIGHT, measure, print_table
 from shardwright.dataset import versions
-from shardwright.storage import folders
+from shardwright.storage import Storage
 
 _FILES = 50
 _PRODUCTS_A_FILE = 10_000
@@ -31,7 +31,7 @@ def run(bench: Bench) -> None:
         measure("nothing new", command),
         measure("the same files again, with `--full`", [*command, "--full"]),
     ]
-    _, reused, full = versions.read(folders.for_reading(folder / "root")).versions
+    _, reused, full = versions.read(Storage().folder(folder / "root")).versions
     if reused.fingerprint != full.fingerprint:
         raise SystemExit("reuse gave another dataset than the full build")
     print_table(title, rows, ours=rows[-1])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from deploy.flink import cluster
 from shardwright.dataset import manifest
-from shardwright.storage import folders
+from shardwright.storage import Storage
 
 
 def shardwright(*arguments: str) -> None:
@@ -29,7 +29,7 @@ def main() -> None:
             shardwright("images", dump, "-o", on_flink, *flink.flags)
         shardwright("verify", on_flink)
         shardwright("images", dump, "-o", local)
-        theirs, ours = (manifest.read(folders.for_reading(path)) for path in (on_flink, local))
+        theirs, ours = (manifest.read(Storage().folder(path)) for path in (on_flink, local))
     if theirs.fingerprint != ours.fingerprint:
         raise SystemExit("The fingerprints differ.")
     print("\nThe cluster is stopped, and its dataset has the fingerprint of the local build.")

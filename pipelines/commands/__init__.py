@@ -9,11 +9,13 @@ import argparse
 import contextlib
 import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.core.errors import printable
 from shardwright.dataset.manifest import Manifest
+from shardwright.storage import Storage
+from shardwright.storage.folders import is_remote
 from shardwright.tools import summaries
 
 
@@ -42,6 +44,17 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def storage_for(locations: Iterable[str], beam_flags: Sequence[str] = ()) -> Storage:
+    """Storage that can write to ``locations``. Beam is imported only if one is in a bucket."""
+    if not (remote := list(filter(is_remote, locations))):
+        return Storage()
+    from pipelines.beam_flags import parse
+    from transforms import storage
+
+    storage.connect(parse(beam_flags), remote)
+    return storage.STORAGE
 
 
 def built(output: str, build: Callable[[], Manifest | None]) -> Result:

@@ -13,10 +13,9 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
-    from pipelines import places
     from shardwright.nightly import retention
 
-    places.connect([], [arguments.root])
-    with retention.claimed(places.folder_at(arguments.root)) as claim:
+    root = commands.storage_for([arguments.root]).folder(arguments.root)
+    with retention.claimed(root) as claim:
         pointer = retention.pin(claim, arguments.version, not arguments.release)
     return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))

@@ -16,13 +16,12 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
-    from pipelines import places
     from shardwright.nightly import retention
 
     if arguments.release and arguments.version:
         raise UsageError("--release goes back to the newest version, and takes no other.")
-    places.connect([], [arguments.root])
-    with retention.claimed(places.folder_at(arguments.root)) as claim:
+    root = commands.storage_for([arguments.root]).folder(arguments.root)
+    with retention.claimed(root) as claim:
         if arguments.release:
             pointer = retention.release(claim)
         else:

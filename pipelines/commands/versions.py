@@ -3,7 +3,7 @@
 import argparse
 
 from pipelines import commands, flags
-from shardwright.storage import folders
+from shardwright.storage import Storage
 from shardwright.tools import summaries
 
 
@@ -14,5 +14,5 @@ def add_arguments(parser: flags.Parser) -> None:
 def run(arguments: argparse.Namespace) -> commands.Result:
     from shardwright.nightly import retention
 
-    pointer = retention.published(folders.for_reading(arguments.root))
+    pointer = retention.published(Storage().folder(arguments.root))
     return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))

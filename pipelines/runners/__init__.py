@@ -6,8 +6,8 @@ from typing import Protocol
 import apache_beam as beam
 
 from pipelines import beam_flags
-from pipelines.runners import stores
 from shardwright.core.errors import UsageError
+from transforms import storage
 
 
 class Runner(Protocol):
@@ -56,5 +56,5 @@ def pick(flags: Sequence[str], workers: int | None, locations: Sequence[str]) ->
             runner = DataflowRunner(options, locations)
         case _:
             raise UsageError("--runner must be DirectRunner, FlinkRunner or DataflowRunner.")
-    stores.connect(options, locations)
+    storage.connect(options, locations)
     return runner

@@ -14,7 +14,7 @@ from shardwright.core.chunk import Piece, Place
 from shardwright.core.stats import Tally
 from shardwright.dataset import manifest
 from shardwright.sources.coverage import Span
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 from shardwright.tfrecord.shard_writer import StagedShard
 
 # A reason can quote a value of any size.
@@ -52,7 +52,7 @@ class Entry:
 class Ledger:
     """The entries of one step in one bundle. With a staging folder, it keeps the lists too."""
 
-    def __init__(self, step: str, staging: WritableFolder | None = None) -> None:
+    def __init__(self, step: str, staging: Folder | None = None) -> None:
         self._step = step
         self._staging = staging
         self._entries: list[Entry] = []

@@ -12,7 +12,7 @@ from shardwright.dataset.manifest import Classes, Level
 from shardwright.dataset.vocabulary import MAX_CLASSES
 from shardwright.loading import datasets
 from shardwright.planning.settings import BuildSettings
-from shardwright.storage import folders
+from shardwright.storage import Storage, folders
 
 _DELIMITERS = ",;\t|"
 _MAX_BYTES = 500_000_000
@@ -31,7 +31,7 @@ def read(location: str, target: str) -> Classes:
             return classes.model_copy(update={"counts": {}})
         raise ShardwrightError(f"--classes {location}: that dataset has no classes.")
     parent, _, name = folders.absolute(location).rpartition("/")
-    with folders.for_reading(parent or "/").open(name) as file:
+    with Storage().folder(parent or "/").open(name) as file:
         content = file.read(_MAX_BYTES + 1)
     try:
         if len(content) > _MAX_BYTES:

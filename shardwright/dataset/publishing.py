@@ -16,8 +16,8 @@ from shardwright.core.wording import some
 from shardwright.dataset import manifest, tfds, versions
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Run
-from shardwright.storage import folders
-from shardwright.storage.folders import WritableFolder, is_remote
+from shardwright.storage import disk
+from shardwright.storage.folders import Folder, is_remote
 
 _JOURNAL = "journal.json"
 _JOURNALED = pydantic.TypeAdapter(list[manifest.FileName])
@@ -25,7 +25,7 @@ _JOURNALED = pydantic.TypeAdapter(list[manifest.FileName])
 _LITTER = {".DS_Store", "lost+found/"}
 
 
-def check_room(folder: WritableFolder, overwrite: bool) -> Manifest | None:
+def check_room(folder: Folder, overwrite: bool) -> Manifest | None:
     """Raises unless a build may publish here. Returns the dataset that it would replace."""
     names = set(folder.list()) - _LITTER - {manifest.STAGING}
     if versions.POINTER in names:
@@ -57,9 +57,9 @@ def check_room(folder: WritableFolder, overwrite: bool) -> Manifest | None:
 
 
 @contextlib.contextmanager
-def claimed(folder: WritableFolder, overwrite: bool) -> Iterator[None]:
+def claimed(folder: Folder, overwrite: bool) -> Iterator[None]:
     """Takes an output folder for the length of a build, and clears it of leftovers."""
-    with folders.locked(folder.location):
+    with disk.locked(folder.location):
         check_room(folder, overwrite)
         # In a bucket there is no lock to say that their job is dead, so leftovers go at the end.
         if not is_remote(folder.location):
@@ -67,7 +67,7 @@ def claimed(folder: WritableFolder, overwrite: bool) -> Iterator[None]:
         yield
 
 
-def sweep(folder: WritableFolder) -> None:
+def sweep(folder: Folder) -> None:
     """Deletes what killed or failed runs left, and nothing of a published dataset."""
     if manifest.STAGING not in folder.list():
         return
@@ -80,12 +80,12 @@ def sweep(folder: WritableFolder) -> None:
     folder.delete([manifest.STAGING])
 
 
-def is_published(folder: WritableFolder, run: Run) -> bool:
+def is_published(folder: Folder, run: Run) -> bool:
     return manifest.NAME in folder.list() and manifest.read(folder).run == run.id
 
 
 def publish(
-    folder: WritableFolder,
+    folder: Folder,
     run: Run,
     dataset: Manifest,
     shards: Mapping[str, str],
@@ -117,7 +117,7 @@ def publish(
     folder.move({run.staging + manifest.NAME: manifest.NAME})
 
 
-def _write(folder: WritableFolder, name: str, content: Iterable[bytes]) -> None:
+def _write(folder: Folder, name: str, content: Iterable[bytes]) -> None:
     with folder.create(name) as file:
         for part in content:
             file.write(part)
@@ -131,7 +131,7 @@ def _check_sizes(run: Run, expected: Mapping[str, int], found: Mapping[str, int]
         )
 
 
-def _journaled(folder: WritableFolder) -> set[str]:
+def _journaled(folder: Folder) -> set[str]:
     names: set[str] = set()
     for run in folder.list(manifest.STAGING):
         if run.endswith("/") and _JOURNAL in folder.list(manifest.STAGING + run):

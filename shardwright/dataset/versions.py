@@ -8,7 +8,8 @@ import pydantic
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
-from shardwright.storage.folders import Folder, for_reading
+from shardwright.storage import Storage
+from shardwright.storage.folders import Folder
 
 FORMAT_VERSION = 1
 POINTER = "current.json"
@@ -103,7 +104,7 @@ def read(root: Folder) -> Pointer:
 
 
 def folder_of(root: Folder, name: str) -> Folder:
-    return for_reading(root.path(VERSIONS + name))
+    return Storage().folder(root.path(VERSIONS + name))
 
 
 def resolve(folder: Folder, version: str | None = None) -> Folder:

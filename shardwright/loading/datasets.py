@@ -10,7 +10,7 @@ from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
 from shardwright.dataset import manifest, versions
 from shardwright.dataset.manifest import Classes, Manifest, Shard
-from shardwright.storage import folders
+from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 from shardwright.tools.record_files import RecordFile
 
@@ -77,7 +77,7 @@ class Dataset:
 
 def open_dataset(path: Path, version: str | None = None) -> Dataset:
     """The dataset in a folder or, in the output of ``rebuild``, its current or a named version."""
-    folder = versions.resolve(folders.for_reading(path), version)
+    folder = versions.resolve(Storage().folder(path), version)
     return Dataset(folder, manifest.read(folder))
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Mapping, Sequence
-from typing import IO, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from shardwright.core.wording import some
 from shardwright.dataset import class_lists, manifest, versions
@@ -12,9 +12,11 @@ from shardwright.nightly import releases
 from shardwright.nightly.recipes import Recipe
 from shardwright.planning import file_changes, reuse, reuse_index
 from shardwright.planning.settings import BuildSettings
+from shardwright.sources import inputs
 from shardwright.sources.bson import mongodump
 from shardwright.sources.inputs import InputFile
-from shardwright.storage.folders import Folder, WritableFolder
+from shardwright.storage import Storage
+from shardwright.storage.folders import Folder
 
 # Under these options a table has other columns, so the current version's schema cannot be kept.
 _SHAPE_OF_A_TABLE = ("pipeline", "feature", "drop", "target")
@@ -29,16 +31,6 @@ class Orders:
     force: bool = False
     full: bool = False
     new_schema: bool = False
-
-
-class Places(Protocol):
-    """How files are reached, on a disk or in a bucket."""
-
-    def folder_at(self, location: str) -> WritableFolder: ...
-    def find(self, pattern: str) -> list[str]: ...
-    def match(self, patterns: Sequence[str], suffixes: tuple[str, ...]) -> list[InputFile]: ...
-    def open_raw(self, path: str) -> IO[bytes]: ...
-    def stamp(self, path: str) -> str: ...
 
 
 class Base(NamedTuple):
@@ -69,14 +61,14 @@ class Night:
         return old.classes if old and old.options["target"] == self.settings.target else None
 
 
-def survey(recipe: Recipe, orders: Orders, root: Folder, places: Places) -> Night:
+def survey(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> Night:
     """Changes nothing. Raises `GateError` if the input is too old."""
     pointer, pipeline = versions.read(root), recipe.nightly.pipeline
-    patterns = recipe.patterns(orders.inputs, places.find)
+    patterns = recipe.patterns(orders.inputs, storage.glob)
     settings = recipe.settings.model_copy(update={"inputs": tuple(patterns)})
-    matched = places.match(patterns, settings.suffixes)
+    matched = inputs.match(patterns, settings.suffixes, storage)
     matched = [file for file in matched if not file.path.startswith(root.path(""))] or matched
-    files = mongodump.select(matched, settings.collection, places.open_raw)
+    files = mongodump.select(matched, settings.collection, storage.open)
 
     age = 0 if orders.inputs else time.time() - max(file.modified for file in files)
     stale = list(recipe.gates.of_age(age))
@@ -84,9 +76,9 @@ def survey(recipe: Recipe, orders: Orders, root: Folder, places: Places) -> Nigh
         raise releases.refusal(stale, pointer.current)
 
     def version(name: str) -> Folder:
-        return places.folder_at(root.path(versions.VERSIONS + name))
+        return storage.folder(root.path(versions.VERSIONS + name))
 
-    stamped = file_changes.take([file.path for file in files], places.stamp)
+    stamped = file_changes.take([file.path for file in files], storage.stamp)
     found = file_changes.content_digests(stamped, root)
     basis = reuse.basis(pipeline, settings, class_lists.of(settings))
     base = None

@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from shardwright.core.errors import LockedError, ShardwrightError
 from shardwright.dataset import manifest, versions
 from shardwright.nightly import status
-from shardwright.storage import folders
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage import disk
+from shardwright.storage.folders import Folder
 
 _CLAIM, _BEAT, _UNLISTED = "claim.json", "beat", ".unlisted"
 _SECONDS_BETWEEN_BEATS = 30
@@ -28,7 +28,7 @@ SECONDS_TO_EXPIRE = 300
 
 @dataclasses.dataclass(frozen=True)
 class Claim:
-    root: WritableFolder
+    root: Folder
     run: str
 
     @property
@@ -68,12 +68,12 @@ class Claim:
 
 
 @contextlib.contextmanager
-def claimed(root: WritableFolder, run: str) -> Iterator[Claim]:
+def claimed(root: Folder, run: str) -> Iterator[Claim]:
     """Raises `LockedError` at once if another run is alive."""
     claim = Claim(root, run)
     with contextlib.ExitStack() as stack:
         try:
-            locked = stack.enter_context(folders.locked(root.location))
+            locked = stack.enter_context(disk.locked(root.location))
         except LockedError:
             raise _held(root, [_holder(root, other) for other in _others(root, run)]) from None
         if manifest.NAME in root.list():
@@ -92,13 +92,13 @@ def claimed(root: WritableFolder, run: str) -> Iterator[Claim]:
         yield claim
 
 
-def _others(root: WritableFolder, run: str) -> list[str]:
+def _others(root: Folder, run: str) -> list[str]:
     return [
         name[:-1] for name in root.list(manifest.STAGING) if name[-1] == "/" and name[:-1] != run
     ]
 
 
-def _holder(root: WritableFolder, run: str) -> dict[str, str | float]:
+def _holder(root: Folder, run: str) -> dict[str, str | float]:
     try:
         with root.open(f"{manifest.STAGING}{run}/{_CLAIM}") as file:
             return dict(json.load(file))
@@ -106,7 +106,7 @@ def _holder(root: WritableFolder, run: str) -> dict[str, str | float]:
         return {}
 
 
-def _is_alive(root: WritableFolder, holder: dict[str, str | float]) -> bool:
+def _is_alive(root: Folder, holder: dict[str, str | float]) -> bool:
     if not holder:
         return False
     if holder["host"] == socket.gethostname():
@@ -123,7 +123,7 @@ def _is_alive(root: WritableFolder, holder: dict[str, str | float]) -> bool:
     return time.time() - last < SECONDS_TO_EXPIRE
 
 
-def _held(root: WritableFolder, holders: list[dict[str, str | float]]) -> LockedError:
+def _held(root: Folder, holders: list[dict[str, str | float]]) -> LockedError:
     who = "another run"
     if known := [holder for holder in holders if holder]:
         holder = max(known, key=lambda each: float(each["time"]))
@@ -132,7 +132,7 @@ def _held(root: WritableFolder, holders: list[dict[str, str | float]]) -> Locked
 
 
 @contextlib.contextmanager
-def _beating(root: WritableFolder, name: str) -> Iterator[None]:
+def _beating(root: Folder, name: str) -> Iterator[None]:
     stop = threading.Event()
 
     def beat() -> None:

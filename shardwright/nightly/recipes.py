@@ -1,7 +1,6 @@
 """A recipe: the TOML file that says what to rebuild every night."""
 
 import dataclasses
-import glob
 import os
 import re
 import tomllib
@@ -15,7 +14,7 @@ from shardwright.nightly.gates import Gates
 from shardwright.planning.images_settings import ImagesSettings
 from shardwright.planning.settings import ANY_CASE, BuildSettings, Location, Settings, nearest
 from shardwright.planning.table_settings import TableSettings
-from shardwright.storage.folders import is_remote
+from shardwright.storage.folders import is_remote, join
 
 _SETTINGS: dict[str, type[BuildSettings]] = {"images": ImagesSettings, "table": TableSettings}
 _PATHS = ("output", "classes", "schema_from", "temp_dir", "newest_folder")
@@ -56,7 +55,7 @@ class Recipe:
             return list(given)
         if by_night:
             folder = given[0] if given else self._newest_folder(by_night, find)
-        return [_join(folder, pattern) for pattern in self.settings.inputs]
+        return [join(folder, pattern) for pattern in self.settings.inputs]
 
     def _newest_folder(self, pattern: str, find: Callable[[str], list[str]]) -> str:
         marker = "/" + self.nightly.ready_marker
@@ -91,7 +90,7 @@ def _parse(keys: dict[str, Any], folder: str) -> Recipe:
             hint = " It belongs under [gates]." if name in Gates.model_fields else ""
             raise UsageError(f"{name} is not a key of a recipe.{hint or nearest(name, known)}")
         if name in _PATHS and isinstance(value, str) and value:
-            keys[name] = _join(folder, value, is_glob=name == "newest_folder")
+            keys[name] = join(folder, value, is_glob=name == "newest_folder")
     nightly = Nightly(**{name: keys.pop(name) for name in Nightly.model_fields if name in keys})
     if nightly.newest_folder:
         keys.setdefault("inputs", ["."])
@@ -101,18 +100,6 @@ def _parse(keys: dict[str, Any], folder: str) -> Recipe:
     except UsageError as error:
         raise UsageError(f"[gates] {error}") from None
     return Recipe(folder, nightly, gates, settings)
-
-
-def _join(folder: str, path: str, is_glob: bool = True) -> str:
-    path = os.path.expanduser(path)
-    if is_remote(path) or os.path.isabs(path):
-        return path
-    if is_remote(folder):
-        return f"{folder.rstrip('/')}/{path}".removesuffix(".")
-    joined = os.path.normpath(os.path.join(folder, path))
-    if is_glob and not os.path.lexists(joined):
-        return os.path.normpath(os.path.join(glob.escape(folder), path))
-    return joined
 
 
 def _is_folder(path: str) -> bool:

@@ -13,7 +13,7 @@ from shardwright.dataset.runs import Run
 from shardwright.nightly.gates import Gates
 from shardwright.nightly.locks import Claim
 from shardwright.planning import file_changes, reuse_index
-from shardwright.storage.folders import Folder, WritableFolder
+from shardwright.storage.folders import Folder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Release:
     digests: Mapping[str, str]
     basis: dict[str, Any]
     carried: Mapping[int, list[int]]
-    folder_at: Callable[[str], WritableFolder]
+    folder_at: Callable[[str], Folder]
     stamp: Callable[[str], str]
 
     def covers(self, file: int) -> bool:

@@ -8,7 +8,7 @@ from shardwright.dataset import manifest, runs, versions
 from shardwright.dataset.versions import Pointer
 from shardwright.nightly import locks
 from shardwright.nightly.locks import Claim
-from shardwright.storage.folders import Folder, WritableFolder
+from shardwright.storage.folders import Folder
 
 
 def published(root: Folder) -> Pointer:
@@ -19,7 +19,7 @@ def published(root: Folder) -> Pointer:
     return pointer
 
 
-def claimed(root: WritableFolder) -> AbstractContextManager[Claim]:
+def claimed(root: Folder) -> AbstractContextManager[Claim]:
     """The claim for a change to versions that exist."""
     published(root)
     return locks.claimed(root, runs.new_id())

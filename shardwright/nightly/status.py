@@ -8,7 +8,7 @@ from typing import Literal
 import pydantic
 
 from shardwright.dataset import versions
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 
 Status = Literal[
     "planned", "running", "published", "held", "unchanged", "gated", "failed", "locked", "crashed"
@@ -39,13 +39,12 @@ class Outcome(pydantic.BaseModel):
     """The versions that this run deleted."""
 
 
-def write(root: WritableFolder, outcome: Outcome) -> None:
-    name = f"{versions.RUNS}{outcome.run}.json"
-    root.write(f"{name}.part", json.dumps(outcome.model_dump(), indent=1, default=str).encode())
-    root.move({f"{name}.part": name})
+def write(root: Folder, outcome: Outcome) -> None:
+    content = json.dumps(outcome.model_dump(), indent=1, default=str).encode()
+    root.replace(f"{versions.RUNS}{outcome.run}.json", [content])
 
 
-def mark_crashed(root: WritableFolder, run: str) -> None:
+def mark_crashed(root: Folder, run: str) -> None:
     """For a run that is known to be dead."""
     name = f"{versions.RUNS}{run}.json"
     root.delete([f"{name}.part"])

@@ -4,26 +4,19 @@ import concurrent.futures
 import contextlib
 import hashlib
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 
 from shardwright.core import checksums
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
 from shardwright.dataset import manifest
-from shardwright.storage.folders import Folder, WritableFolder, is_remote
+from shardwright.storage.folders import Folder, is_remote
 
 _CACHE = manifest.STAGING + "digests.json"
 # Hashing releases the interpreter's lock, and a bucket is mostly waited for.
 _THREADS = 8
 
 Stamper = Callable[[str], str]
-
-
-def on_disk(path: str) -> str:
-    """Changes whenever the content may have. A copy can keep a file's mtime, but not its ctime."""
-    status = os.stat(path)
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 def take(paths: Sequence[str], stamp: Stamper) -> dict[str, str]:
@@ -60,7 +53,7 @@ def content_digests(stamps: Mapping[str, str], root: Folder) -> dict[str, str]:
     return take(list(stamps), digest)
 
 
-def remember(root: WritableFolder, stamps: Mapping[str, str], found: Mapping[str, str]) -> None:
+def remember(root: Folder, stamps: Mapping[str, str], found: Mapping[str, str]) -> None:
     root.write(_CACHE, json.dumps({path: [stamps[path], found[path]] for path in stamps}).encode())
 
 

@@ -22,7 +22,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import CARRIED, Run
 from shardwright.planning import reuse
 from shardwright.sources.coverage import Span
-from shardwright.storage.folders import Folder, WritableFolder
+from shardwright.storage.folders import Folder
 from shardwright.tfrecord.shard_writer import StagedShard
 
 NAME = "reuse.jsonl"
@@ -96,7 +96,7 @@ def carry(
     notes: Notes | None,
     source: Folder,
     run: Run,
-    staging: WritableFolder,
+    staging: Folder,
 ) -> tuple[list[Entry], dict[int, list[int]]]:
     """Stages the shards and lists of the carried units. Gives their entries, and their files."""
     if not (plan.carried and notes):

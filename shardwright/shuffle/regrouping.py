@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardwright.shuffle import sorted_files
 from shardwright.shuffle.sorted_files import Reader, SortedFile
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 
 # How many files a worker holds at once.
 _MOST_MERGED = 8
@@ -35,7 +35,7 @@ def groups(
 
 
 def merge(
-    folder: WritableFolder, key: Key, files: Sequence[SortedFile], intervals: int, fan: int
+    folder: Folder, key: Key, files: Sequence[SortedFile], intervals: int, fan: int
 ) -> Iterator[tuple[Key, SortedFile]]:
     """Writes a group's rows to a file for each of ``fan`` parts of one of ``intervals``."""
     split, number = key

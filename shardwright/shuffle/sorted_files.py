@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from shardwright.storage.folders import Folder, WritableFolder, is_remote
+from shardwright.storage.folders import Folder, is_remote
 
 # What a worker holds at once is a small multiple of this.
 TABLE_BYTES = 32 * 1024 * 1024
@@ -62,7 +62,7 @@ def merged(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(pending)
 
 
-def write(folder: WritableFolder, split: str, table: pa.Table) -> SortedFile:
+def write(folder: Folder, split: str, table: pa.Table) -> SortedFile:
     """Stores a sorted table. Its name is new, so a retry never writes over another's file."""
     name = f"{uuid.uuid4().hex}.arrow"
     with folder.create(name) as file, pa.ipc.new_file(file, table.schema) as writer:

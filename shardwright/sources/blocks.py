@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from shardwright.core.chunk import Part, Unit
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 
 
 class Block(NamedTuple):
@@ -32,7 +32,7 @@ def by_file(units: Sequence[Unit]) -> list[list[Unit]]:
 def settle(
     units: Sequence[Unit],
     blocks: Iterable[Block],
-    unpacking: tuple[Callable[[], int], WritableFolder] | None = None,
+    unpacking: tuple[Callable[[], int], Folder] | None = None,
 ) -> Iterator[Unit]:
     """Moves the edges of the ranges of one file, given in order, onto the edges of its blocks.
 

@@ -1,14 +1,12 @@
 """From what the user typed to the files that a build reads."""
 
 import dataclasses
-import glob
 import os
-import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import IO
 
 from shardwright.core.errors import ShardwrightError
-from shardwright.storage.folders import absolute
+from shardwright.storage import Storage
 
 Opener = Callable[[str], IO[bytes]]
 
@@ -41,51 +39,22 @@ class InputFile:
         return self.size if self.head is None else min(self.size, self.head)
 
 
-def is_wanted(name: str, suffixes: tuple[str, ...]) -> bool:
-    """Whether a file found at ``name`` below an input folder is an input."""
-    hidden = any(part.startswith(".") for part in name.split("/"))
-    return not hidden and name.lower().endswith(suffixes)
+def match(patterns: Iterable[str], suffixes: tuple[str, ...], storage: Storage) -> list[InputFile]:
+    """The files that ``patterns`` name, in order. In a folder, those with one of ``suffixes``."""
 
+    def is_wanted(name: str) -> bool:
+        hidden = any(part.startswith(".") for part in name.split("/"))
+        return not hidden and name.lower().endswith(suffixes)
 
-def match(
-    patterns: Iterable[str],
-    suffixes: tuple[str, ...],
-    finder: Callable[[str, tuple[str, ...]], Iterable[InputFile]],
-) -> list[InputFile]:
-    """What ``finder`` makes of each pattern, in order. Each must name some file."""
     files = []
     for pattern in patterns:
-        if not (matched := list(finder(pattern, suffixes))):
+        if not (matched := [InputFile(*found) for found in storage.find(pattern, is_wanted)]):
             raise ShardwrightError(
                 f"{pattern} matches nothing. Name a file, a glob, "
                 f"or a folder with files such as *{suffixes[0]}."
             )
         files += matched
     return distinct(files)
-
-
-def match_local(pattern: str, suffixes: tuple[str, ...]) -> Iterator[InputFile]:
-    """The files that a path, a folder or a glob names. A name that exists is not a glob."""
-    pattern = os.path.expanduser(pattern)
-    exists = os.path.lexists(pattern)
-    for found in [pattern] if exists else sorted(glob.glob(pattern, recursive=True)):
-        for path in _below(found, suffixes) if os.path.isdir(found) else [found]:
-            status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
-                raise ShardwrightError(
-                    f"{path} is a pipe or a device, which cannot be read in ranges. "
-                    "Save it to a file first."
-                )
-            yield InputFile(absolute(path), status.st_size, status.st_mtime)
-
-
-def _below(folder: str, suffixes: tuple[str, ...]) -> list[str]:
-    def refuse(error: OSError) -> None:
-        raise error  # os.walk would pass over a subfolder that it cannot list.
-
-    walk = os.walk(folder, onerror=refuse, followlinks=True)
-    paths = (os.path.join(parent, name) for parent, _, names in walk for name in names)
-    return sorted(path for path in paths if is_wanted(os.path.relpath(path, folder), suffixes))
 
 
 def distinct(files: Iterable[InputFile]) -> list[InputFile]:

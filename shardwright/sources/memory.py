@@ -15,12 +15,12 @@ from bson import json_util
 
 from shardwright.core import field_values
 from shardwright.core.errors import UsageError
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 
 _ROWS_A_GROUP = 65_536
 
 
-def save(rows: Any, folder: WritableFolder) -> str:
+def save(rows: Any, folder: Folder) -> str:
     """Gives the file's path."""
     if not hasattr(rows, "columns"):
         return _save_dicts(rows, folder)
@@ -38,7 +38,7 @@ def save(rows: Any, folder: WritableFolder) -> str:
     return _save_dicts((dict(zip(frame.columns, row, strict=True)) for row in values), folder)
 
 
-def _save_dicts(rows: Iterable[Any], folder: WritableFolder) -> str:
+def _save_dicts(rows: Iterable[Any], folder: Folder) -> str:
     encoder = json.JSONEncoder(default=_extended)
     with folder.create("rows.jsonl") as file:
         for number, row in enumerate(rows, 1):

@@ -21,7 +21,7 @@ from shardwright.sources.coverage import Span
 from shardwright.sources.formats import BlockReader, Layout
 from shardwright.sources.inputs import InputFile, Opener
 from shardwright.sources.parquet_files import Group, ParquetReader
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import StreamError
 
 
@@ -58,7 +58,7 @@ class Reader:
     """What has been read so far."""
     notes: list[str] = dataclasses.field(default_factory=list)
 
-    def settle(self, units: Sequence[Unit], scratch: WritableFolder | None) -> Iterator[Unit]:
+    def settle(self, units: Sequence[Unit], scratch: Folder | None) -> Iterator[Unit]:
         """Moves the edges of the ranges of one file, given in order, to between its rows.
 
         A packed file is unpacked into ``scratch``. Without one, it becomes a single range.

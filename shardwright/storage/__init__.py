@@ -1,1 +1,44 @@
 """Files and folders, on a disk or in a bucket, behind one interface."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from shardwright.storage import buckets, disk
+from shardwright.storage.folders import FileInfo, Folder, is_remote
+
+
+class Storage:
+    """Reaches files by their paths or addresses.
+
+    This class needs no Beam, and in a bucket it only opens files and lists folders, which is all
+    that reading a dataset takes. Builds use its subclass, `transforms.storage.BeamStorage`.
+    """
+
+    def folder(self, location: str | os.PathLike[str]) -> Folder:
+        location = os.path.expanduser(location)
+        return self._in_bucket(location) if is_remote(location) else disk.LocalFolder(location)
+
+    def open(self, path: str) -> IO[bytes]:
+        """The stored bytes, whatever the name says of compression."""
+        parent, _, name = path.rpartition("/")
+        return self.folder(parent or "/").open(name)
+
+    def find(self, pattern: str, is_wanted: Callable[[str], bool]) -> Iterator[FileInfo]:
+        """The files that a path, a folder or a glob names, in order.
+
+        Of the files in a folder, it gives those whose path from there ``is_wanted``.
+        """
+        return disk.find(pattern, is_wanted)
+
+    def glob(self, pattern: str) -> list[str]:
+        """The paths that match, without looking into folders."""
+        return glob.glob(pattern)
+
+    def stamp(self, path: str) -> str:
+        """Text that changes whenever the file's content may have."""
+        return disk.stamp(path)
+
+    def _in_bucket(self, location: str) -> Folder:
+        return buckets.folder_at(location)

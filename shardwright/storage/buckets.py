@@ -69,6 +69,8 @@ def has_google_credentials() -> bool:
 
 
 class Bucket(Folder):
+    """A folder that can only be read."""
+
     def __init__(self, location: str, client: Any) -> None:
         self.location = location.rstrip("/")
         self._client = client

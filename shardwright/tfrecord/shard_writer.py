@@ -7,7 +7,7 @@ import sys
 import uuid
 
 from shardwright.core import checksums
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 from shardwright.tfrecord import framing
 from shardwright.tfrecord.compression import Compression, Compressor
 
@@ -26,7 +26,7 @@ class ShardWriter:
     """One shard. Its name is new, so a retried bundle never writes over another's file."""
 
     def __init__(
-        self, staging: WritableFolder, split: str, compression: Compression, cap: int | None = None
+        self, staging: Folder, split: str, compression: Compression, cap: int | None = None
     ) -> None:
         """``cap`` is the most bytes to take before compression, unless one record has more."""
         self._room = cap or sys.maxsize

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import manifest, versions
-from shardwright.storage import folders
+from shardwright.storage import Storage, folders
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord import framing
 
@@ -30,7 +30,7 @@ class RecordFile:
 
 def dataset_at(location: str) -> tuple[Folder, manifest.Manifest] | None:
     """The dataset in a folder. None if the folder, or file, is not the work of a build."""
-    folder = folders.for_reading(location.removesuffix("/" + manifest.NAME))
+    folder = Storage().folder(location.removesuffix("/" + manifest.NAME))
     names = folder.list() if not os.path.isfile(folder.location) else {}
     if versions.POINTER in names:
         folder = versions.resolve(folder)
@@ -54,20 +54,20 @@ def _on_disk(location: str) -> Iterator[RecordFile]:
     location = os.path.expanduser(location)
     for path in [location] if os.path.exists(location) else sorted(glob.glob(location)):
         if os.path.isdir(path):
-            yield from _below(folders.for_reading(path))
+            yield from _below(Storage().folder(path))
         else:
             parent, name = os.path.split(path)
-            yield RecordFile(folders.for_reading(parent or "."), name, os.path.getsize(path))
+            yield RecordFile(Storage().folder(parent or "."), name, os.path.getsize(path))
 
 
 def _in_bucket(location: str) -> Iterator[RecordFile]:
     """Only the last part of an address may be a glob."""
-    folder = folders.for_reading(location)
+    folder = Storage().folder(location)
     parent, _, pattern = location.rstrip("/").rpartition("/")
     if folder.list() or parent.endswith("/"):
         yield from _below(folder)
         return
-    folder = folders.for_reading(parent)
+    folder = Storage().folder(parent)
     for name, size in sorted(folder.list().items()):
         if not name.endswith("/") and (name == pattern or fnmatch.fnmatchcase(name, pattern)):
             yield RecordFile(folder, name, size)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pydantic
 
 from shardwright.core.errors import ShardwrightError, StoreError, printable
-from shardwright.storage.folders import WritableFolder, is_remote
+from shardwright.storage.folders import Folder, is_remote
 from shardwright.weights import sources
 from shardwright.weights.casting import Cast
 from shardwright.weights.formats import FORMATS
@@ -53,7 +53,7 @@ def export(job: Export, folder_at: FolderAt) -> Outcome:
         destination.delete([attempt])
 
 
-def _export(job: Export, folder_at: FolderAt, destination: WritableFolder, attempt: str) -> Outcome:
+def _export(job: Export, folder_at: FolderAt, destination: Folder, attempt: str) -> Outcome:
     parent, _, name = job.source.rpartition("/")
     form = FORMATS[job.format]
     cast, sizes = Cast(job.dtype, form.nearest), dict[str, int]()
@@ -80,7 +80,7 @@ def _staged(attempt: str, name: str) -> str:
     return f"{attempt}{name}.part"
 
 
-def _publish(job: Export, folder: WritableFolder, attempt: str, names: list[str]) -> None:
+def _publish(job: Export, folder: Folder, attempt: str, names: list[str]) -> None:
     """The main file goes first and comes back last, so it never describes another export's data."""
     *others, main = names
     if blocked := next(filter(os.path.isdir, map(folder.path, names)), None):

@@ -12,13 +12,13 @@ import xxhash
 from shardwright.core.errors import UsageError
 from shardwright.sources.inputs import InputFile
 from shardwright.storage import folders
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 from shardwright.weights import sources
 from shardwright.weights.formats import FORMATS
 from shardwright.weights.settings import Dtype, FormatName, WeightsSettings
 
 SUFFIXES = (".h5", ".hdf5", ".keras", ".weights.json")
-FolderAt = Callable[[str], WritableFolder]
+FolderAt = Callable[[str], Folder]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.core.errors import UsageError, printable
-from shardwright.storage import folders
+from shardwright.storage import Storage, folders
 from shardwright.weights import sources
 from shardwright.weights.casting import Cast
 from shardwright.weights.models import Weight
@@ -38,7 +38,7 @@ def read(path: str | os.PathLike[str], dtype: Dtype = "float32") -> Iterator[Ten
     location = folders.absolute(os.fspath(path))
     parent, _, name = location.rpartition("/")
     cast = Cast(dtype)
-    with sources.opened(folders.for_reading(parent or "/"), name) as model:
+    with sources.opened(Storage().folder(parent or "/"), name) as model:
         _warn(location, model.warnings)
         for weight in model.weights:
             yield Tensor(weight.layer_name, weight.weight_name, _array(weight, cast))

@@ -6,10 +6,11 @@ import pytest
 
 from shardwright import ShardwrightError
 from shardwright.dataset import manifest, publishing
-from shardwright.storage.folders import LocalFolder
+from shardwright.storage import disk
+from shardwright.storage.disk import LocalFolder
 from shardwright.tools import verification
 from tests.helpers import product, snapshot, write_dump
-from transforms import commit, files
+from transforms import commit
 
 
 class Killed(BaseException):
@@ -66,7 +67,7 @@ def kills(tmp_path, monkeypatch, arguments):
         shutil.copytree(tmp_path / "staged", tmp_path / "out")
         DyingFolder.lives = lives
         with monkeypatch.context() as patch:
-            patch.setattr(files, "folder_at", DyingFolder)
+            patch.setattr(disk, "LocalFolder", DyingFolder)
             try:
                 commit.commit(*arguments)
                 return

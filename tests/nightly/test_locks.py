@@ -11,12 +11,12 @@ import time
 import pytest
 
 import shardwright
-from pipelines import places, rebuild, runners
+from pipelines import commands, rebuild, runners
 from shardwright import ShardwrightError
 from shardwright.core.errors import LockedError
 from shardwright.dataset import versions
 from shardwright.nightly import locks
-from shardwright.storage.folders import LocalFolder
+from shardwright.storage.disk import LocalFolder
 from shardwright.tools import verification
 from tests.helpers import InProcessRunner, cli
 from tests.nightly.test_rebuild import IMAGES, assert_holds, in_dumps, put
@@ -78,8 +78,7 @@ def test_a_second_run_exits_4_and_says_who_holds_the_output(tmp_path):
 
 
 def test_a_bucket_is_held_too(bucket):
-    places.connect([], [bucket.url])
-    root = places.folder_at(f"{bucket.url}/root")
+    root = commands.storage_for([bucket.url]).folder(f"{bucket.url}/root")
     with locks.claimed(root, "first"):  # noqa: SIM117
         with pytest.raises(LockedError, match="held by run first"), locks.claimed(root, "second"):
             pass
@@ -87,8 +86,10 @@ def test_a_bucket_is_held_too(bucket):
 
 
 def test_a_run_that_fell_silent_is_taken_over_and_cannot_publish(s3, monkeypatch):
-    places.connect([], [s3.url])
-    root, later = places.folder_at(f"{s3.url}/root"), time.time() + locks.SECONDS_TO_EXPIRE
+    root, later = (
+        commands.storage_for([s3.url]).folder(f"{s3.url}/root"),
+        time.time() + locks.SECONDS_TO_EXPIRE,
+    )
     with locks.claimed(root, "first") as first:
         monkeypatch.setattr(locks.time, "time", lambda: later + 1)
         with locks.claimed(root, "second") as second:

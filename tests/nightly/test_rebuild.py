@@ -16,7 +16,7 @@ import shardwright
 from pipelines import cli as command_line
 from shardwright.dataset import manifest, versions
 from shardwright.steps.pictures import products
-from shardwright.storage.folders import LocalFolder
+from shardwright.storage.disk import LocalFolder
 from shardwright.tools import verification
 from tests.helpers import cli, listed, parse, product, raw_records, rows, write_dump
 from tests.pipelines.test_images import expected_rows

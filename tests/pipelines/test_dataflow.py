@@ -25,11 +25,11 @@ import sys
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-import pipelines.runners.stores, transforms
+import transforms.storage
 
 assert transforms.__file__.startswith(sys.prefix)
 options = PipelineOptions([])
-pipelines.runners.stores.connect(options, [sys.argv[2]])
+transforms.storage.connect(options, [sys.argv[2]])
 graph = beam_runner_api_pb2.Pipeline.FromString(open(sys.argv[1], "rb").read())
 for environment in graph.components.environments.values():
     environment.urn, environment.payload = "beam:env:embedded_python:v1", b""

@@ -14,9 +14,11 @@ from shardwright.core.chunk import Piece
 from shardwright.core.ledger import Ledger
 from shardwright.sources import coverage
 from shardwright.sources.bson import bson_ranges, mongodump
-from shardwright.storage.folders import LocalFolder
+from shardwright.sources.inputs import match
+from shardwright.storage.disk import LocalFolder
 from tests.helpers import DATA, local_pipeline, needs_data, product, write_dump
-from transforms import ReadFromBson, files
+from transforms import ReadFromBson
+from transforms.storage import STORAGE
 
 END = b"\xff" * 4
 CATS = [{"_id": n, "noise": np.random.default_rng(n).bytes(9000)} for n in range(200)]
@@ -56,16 +58,16 @@ def write(path, form, collections):
 
 
 def select(path, collection=None):
-    matched = files.match([str(path)], mongodump.SUFFIXES)
-    return mongodump.select(matched, collection, files.open_raw)
+    matched = match([str(path)], mongodump.SUFFIXES, STORAGE)
+    return mongodump.select(matched, collection, STORAGE.open)
 
 
 def read(inputs, scratch, size=10**9):
     ledger, documents = Ledger("read"), []
     for _, ranges in itertools.groupby(chunk.cut(inputs, size), lambda unit: unit.parts[0].file):
-        for unit in bson_ranges.align(list(ranges), files.open_raw, LocalFolder(str(scratch))):
+        for unit in bson_ranges.align(list(ranges), STORAGE.open, LocalFolder(str(scratch))):
             reader = bson_ranges.UnitReader(
-                files.open_raw, ledger, Piece(unit.index, 0), lambda _: True
+                STORAGE.open, ledger, Piece(unit.index, 0), lambda _: True
             )
             documents += [fields for _, fields in reader.read(unit)]
     spans = [span for entry in ledger.close() for span in entry.spans]

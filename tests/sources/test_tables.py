@@ -25,7 +25,8 @@ from shardwright.planning.table_settings import ReadSettings
 from shardwright.sources import blocks, coverage, formats, inputs, lines
 from shardwright.sources.reading import Reader
 from shardwright.steps.column_types import converting, schema, survey
-from shardwright.storage.folders import LocalFolder
+from shardwright.storage import Storage
+from shardwright.storage.disk import LocalFolder
 
 few = settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -42,7 +43,7 @@ def read(tmp_path):
         chosen, files = ReadSettings(**options), []
         for each, data in (content if isinstance(content, dict) else {name: content}).items():
             (tmp_path / each).write_bytes(data.encode() if isinstance(data, str) else data)
-            files += inputs.match_local(str(tmp_path / each), formats.SUFFIXES)
+            files += inputs.match([str(tmp_path / each)], formats.SUFFIXES, Storage())
         files = Reader(chosen, opener).take(files, limit) if limit else files
         scratch, planned = LocalFolder(str(tmp_path / "scratch")), chunk.cut(files, size)
         settled = [

@@ -13,10 +13,11 @@ from pipelines import images, runners
 from pipelines.cli import main
 from shardwright import ShardwrightError
 from shardwright.dataset import manifest, publishing
+from shardwright.sources.inputs import match
 from shardwright.tools import inspection, verification
 from tests.helpers import cli, product, rows, write_dump
 from tests.servers import Meter, http_server, serving
-from transforms import files
+from transforms.storage import STORAGE
 
 
 def build_from(*arguments):
@@ -61,7 +62,7 @@ def test_patterns_match_as_on_a_disk(bucket):
     runners.pick([], None, [bucket.url])
 
     def matched(pattern):
-        found = files.match([bucket.url + pattern], (".bson", ".bson.gz"))
+        found = match([bucket.url + pattern], (".bson", ".bson.gz"), STORAGE)
         return " ".join(file.path.removeprefix(bucket.url + "/") for file in found)
 
     assert matched("/d") == matched("/d/") == "d/b.bson d/c.BSON.gz"
@@ -74,7 +75,7 @@ def test_patterns_match_as_on_a_disk(bucket):
 
 def test_the_manifest_comes_last_and_a_cut_off_commit_resumes(bucket, dump, build, monkeypatch):
     runners.pick([], None, [bucket.url])
-    remote, moves = type(files.folder_at(bucket.url)), []
+    remote, moves = type(STORAGE.folder(bucket.url)), []
     move, commit = remote.move, publishing.publish
 
     def failing_once(self, targets):

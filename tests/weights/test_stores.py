@@ -10,12 +10,13 @@ from pipelines.cli import main
 from pipelines.weights import WeightsSettings
 from shardwright import weights
 from shardwright.core.errors import StoreError
+from shardwright.sources.inputs import match
 from shardwright.weights import exporting, plans
 from tests.helpers import cli
 from tests.pipelines.test_dataflow import StandIn, run_staged
 from tests.servers import http_server
 from tests.weights.test_files import ramp, write_one, write_sharded
-from transforms import files
+from transforms.storage import STORAGE
 
 
 @pytest.fixture
@@ -62,12 +63,12 @@ def test_a_failed_request_is_left_for_the_runner_to_retry(s3, model, monkeypatch
     s3.put("model.h5", model)
     runners.pick([], None, [s3.url])
     settings = WeightsSettings(inputs=s3.url, format="tfjs")
-    [job] = plans.plan(files.match(settings.inputs, plans.SUFFIXES), settings, files.folder_at)
+    [job] = plans.plan(match(settings.inputs, plans.SUFFIXES, STORAGE), settings, STORAGE.folder)
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(type(files.folder_at(s3.url)), "move", refuse)
-        exporting.export(job, files.folder_at)
+        patch.setattr(type(STORAGE.folder(s3.url)), "move", refuse)
+        exporting.export(job, STORAGE.folder)
     assert s3.names() == ["model.h5"]
-    assert not exporting.export(job, files.folder_at).error
+    assert not exporting.export(job, STORAGE.folder).error
     assert s3.get("model_tfjs/group1-shard1of1.bin") == ramp(6).tobytes()
 
 

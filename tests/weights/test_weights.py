@@ -13,11 +13,12 @@ import safetensors.numpy
 
 from pipelines import cli, weights
 from shardwright.core.errors import ShardwrightError, UsageError
-from shardwright.storage.folders import LocalFolder
+from shardwright.sources import inputs
+from shardwright.storage import Storage
+from shardwright.storage.disk import LocalFolder
 from shardwright.weights import exporting, formats, plans
 from tests.helpers import DATA, needs_data, snapshot
 from tests.weights.test_files import ramp, read_buffer, write_listed, write_one, write_sharded
-from transforms import files
 
 TYPES = ["int8", "float16", "bfloat16", "float64", "bool", "uint32", "int64", "float32"]
 
@@ -73,7 +74,7 @@ def test_a_large_buffer_is_one_little_endian_gzip_member(tmp_path, export):
 def test_not_even_one_tensor_is_held_whole(tmp_path, format):
     model = write_one(tmp_path / "model.h5", values := ramp(2, 8_000_000))
     settings = weights.WeightsSettings(inputs=model, format=format)
-    [job] = plans.plan(files.match([str(model)], ()), settings, LocalFolder)
+    [job] = plans.plan(inputs.match([str(model)], (), Storage()), settings, LocalFolder)
     tracemalloc.start()
     try:
         assert exporting.export(job, LocalFolder).values == values.size
@@ -218,7 +219,7 @@ def test_a_kill_never_pairs_old_metadata_with_a_new_buffer(tmp_path, model, expo
 
     export(model, dtype="float16")
     settings = weights.WeightsSettings(inputs=model)
-    [job] = plans.plan(files.match([str(model)], ()), settings, LocalFolder)
+    [job] = plans.plan(inputs.match([str(model)], (), Storage()), settings, LocalFolder)
     with pytest.raises(SystemExit):
         exporting.export(job, Dying)
     assert not list(tmp_path.rglob("*.json"))

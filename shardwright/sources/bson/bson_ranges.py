@@ -17,7 +17,7 @@ from shardwright.sources.bson import archives, bson_framing
 from shardwright.sources.bson.bson_framing import FramingError, Window
 from shardwright.sources.coverage import Span
 from shardwright.sources.inputs import InputFile, Opener
-from shardwright.storage.folders import WritableFolder
+from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import decompressed
 
 SUFFIXES = (".bson", ".bson.gz")
@@ -125,9 +125,7 @@ def _first_document(window: Window, part: Part, start: int) -> int | None:
     return first
 
 
-def align(
-    units: Sequence[Unit], opener: Opener, scratch: WritableFolder | None = None
-) -> Iterator[Unit]:
+def align(units: Sequence[Unit], opener: Opener, scratch: Folder | None = None) -> Iterator[Unit]:
     """Moves the edges of the ranges of one file, given in order, onto document boundaries.
 
     A packed file is unpacked into ``scratch`` on the way.
