@@ -8,13 +8,15 @@ import functools
 import numbers
 import struct
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 # The length-delimited fields 1, 2 and 3. In a Feature they are its three kinds of list.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
 INT64_RANGE = range(-(2**63), 2**63)
+
+FeatureType = Literal["int64", "float", "bytes"]
 
 
 def encode(features: Mapping[str, Any]) -> bytes:

@@ -17,10 +17,8 @@ from bson.decimal128 import Decimal128
 from bson.objectid import ObjectId
 
 from shardwright.core import fields
-from shardwright.core.example import INT64_RANGE
+from shardwright.core.example import INT64_RANGE, FeatureType
 from shardwright.core.fields import Kind, Unreadable
-from shardwright.dataset.manifest import FeatureType
-from shardwright.steps import splitting
 
 STORED_AS: dict[Kind, FeatureType] = {
     "int": "int64",
@@ -132,7 +130,18 @@ def key(value: Any) -> str | None:
     value = plain(value)
     if value is None:
         return None
-    return splitting.key_text(text(value) if isinstance(value, DatetimeMS) else value)
+    return _key_text(text(value) if isinstance(value, DatetimeMS) else value)
+
+
+def _key_text(value: object) -> str:
+    """One spelling for a key in any file format: 7, 7.0 and "7" are the same key."""
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, float | decimal.Decimal) and decimal.Decimal(value).is_finite():
+        return str(int(value)) if value == int(value) else repr(float(value))
+    return str(value)
 
 
 def text(value: Any) -> str:

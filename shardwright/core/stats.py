@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from shardwright.core.errors import ShardwrightError
-from shardwright.dataset.manifest import FeatureType
+from shardwright.core.example import FeatureType
 
 _TYPES: dict[type, FeatureType] = {int: "int64", float: "float", bytes: "bytes", str: "bytes"}
 

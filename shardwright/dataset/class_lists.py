@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from shardwright.core.errors import ShardwrightError
+from shardwright.dataset import versions
 from shardwright.dataset.manifest import Classes, Level
 from shardwright.dataset.vocabulary import MAX_CLASSES
-from shardwright.loading import datasets
 from shardwright.planning.settings import BuildSettings
 from shardwright.storage import Storage, folders
 
@@ -27,7 +27,7 @@ def of(settings: BuildSettings) -> Classes | None:
 def read(location: str, target: str) -> Classes:
     """The classes in their order, without counts."""
     if not location.lower().endswith((".csv", ".tsv", ".txt")):
-        if classes := datasets.open_dataset(location).manifest.classes:
+        if classes := versions.read_manifest(location, Storage()).classes:
             return classes.model_copy(update={"counts": {}})
         raise ShardwrightError(f"--classes {location}: that dataset has no classes.")
     parent, _, name = folders.absolute(location).rpartition("/")

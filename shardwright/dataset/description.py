@@ -39,12 +39,14 @@ def describe(
     numbers = {unit: index for index, unit in enumerate(sorted(by_unit.keys() - {NO_UNIT}))}
     splits, names = _splits(run, entries, numbers)
     statistics, features = _statistics(read, entries), _features(entries)
+    if run.pipeline == "images":
+        features[manifest.PICTURE].picture = True
     lists = {**_LISTS, manifest.DUPLICATES: "duplicates"} if settings.dedupe else _LISTS
     classes, warnings = _classes(run, entries, staging, splits, features)
     warnings += [f"{name} got no records" for name, split in splits.items() if not split.records]
     warnings += [f"no record has {n}" for n in settings.named_features if n not in features]
     described = manifest.Manifest(
-        format_version=manifest.FORMAT_VERSION,
+        format_version=1,
         pipeline=run.pipeline,
         run=run.id,
         records=sum(split.records for split in splits.values()),
@@ -179,6 +181,7 @@ def _features(entries: Iterable[Entry]) -> dict[str, manifest.Feature]:
             present=tally.present,
             missing=made - tally.present,
             range=tally.range,
+            picture=False,
         )
         for name, tally in total.items()
     }

@@ -3,15 +3,22 @@
 import functools
 import json
 import re
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import pydantic
 
 from shardwright.core.errors import ShardwrightError
+from shardwright.core.example import FeatureType
+from shardwright.dataset.side_files import FileName, Hash, SideFile, SideFileItems
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import SUFFIXES, Compression
 
-FORMAT_VERSION = 1
+# The newest format. It is written only for a dataset that has side files, so that the first release
+# can open all others.
+FORMAT_VERSION = 2
+# With more inputs than this, a manifest would be slow to open, so they go to side files.
+MAX_INPUTS_LISTED = 10_000
 NAME = "manifest.json"
 REJECTS = "rejects.jsonl"
 REPAIRS = "repairs.jsonl"
@@ -20,11 +27,6 @@ DUPLICATES = "duplicates.jsonl"
 PICTURE = "img_raw"
 # Where builds stage their files, inside the output folder.
 STAGING = ".shardwright/"
-
-FeatureType = Literal["int64", "float", "bytes"]
-# Files are opened and deleted by these names, so none may lead out of the dataset's folder.
-FileName = Annotated[str, pydantic.Field(pattern=r"^\w[\w.-]*$")]
-Hash = Annotated[str, pydantic.Field(pattern=r"^[0-9a-f]{32}$")]
 
 
 class Feature(pydantic.BaseModel):
@@ -36,6 +38,8 @@ class Feature(pydantic.BaseModel):
     """How many rows have and lack it, before duplicates and unknown labels are left out."""
     range: tuple[int | float, int | float] | None
     """The least and the greatest of its finite numbers."""
+    picture: bool = False
+    """Whether each record holds an encoded picture here, whose size is in height and width."""
 
     @pydantic.model_validator(mode="after")
     def _whole_numbers_have_a_whole_range(self) -> Self:
@@ -121,6 +125,8 @@ class Range(pydantic.BaseModel):
 
 
 class Unit(pydantic.BaseModel):
+    """One chunk of the input."""
+
     inputs: list[Range]
     statistics: dict[str, int]
 
@@ -146,9 +152,22 @@ class Manifest(pydantic.BaseModel):
     options: dict[str, Any]
     versions: dict[str, str]
     splits: dict[str, Split]
-    inputs: list[Input]
-    units: list[Unit]
+    inputs: Sequence[Input]
+    units: Sequence[Unit]
     classes: Classes | None
+    side_files: dict[Literal["inputs", "units"], SideFile] = pydantic.Field(
+        default={}, exclude=True
+    )
+    """In format 2: the files from which ``inputs`` and ``units`` are read when first used."""
+
+    @pydantic.field_serializer("inputs", "units", mode="wrap")
+    def _as_list(self, items: Sequence[Any], write: pydantic.SerializerFunctionWrapHandler) -> Any:
+        return write(list(items))
+
+    @property
+    def picture(self) -> str | None:
+        """The name of the feature that holds pictures, if there is one."""
+        return next((name for name, feature in self.features.items() if feature.picture), None)
 
     @property
     def shards(self) -> list[Shard]:
@@ -157,11 +176,15 @@ class Manifest(pydantic.BaseModel):
     @property
     def files(self) -> set[str]:
         """Every file of the dataset."""
-        return {NAME, *self.lists, *self.extras, *(shard.name for shard in self.shards)}
+        sides = (file.name for file in self.side_files.values())
+        return {NAME, *self.lists, *self.extras, *sides, *(shard.name for shard in self.shards)}
 
     def to_bytes(self) -> bytes:
+        content = self.model_dump(exclude=set[str](self.side_files))
+        if self.side_files:
+            content["side_files"] = {key: vars(file) for key, file in self.side_files.items()}
         # Not model_dump_json, which refuses a file name that is not valid UTF-8.
-        return json.dumps(self.model_dump(), indent=1).encode() + b"\n"
+        return json.dumps(content, indent=1).encode() + b"\n"
 
 
 def as_label(value: int | str | bytes | None) -> int | str | None:
@@ -190,7 +213,7 @@ def read(folder: Folder) -> Manifest:
                 f"{path} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade Shardwright."
             )
-        return Manifest.model_validate(content)
+        return _parse(content, folder)
     except (FileNotFoundError, NotADirectoryError):
         raise ShardwrightError(
             f"{folder.location} holds no dataset: there is no {NAME}. "
@@ -198,3 +221,15 @@ def read(folder: Folder) -> Manifest:
         ) from None
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         raise ShardwrightError(f"{path} is damaged, or is not a Shardwright manifest.") from None
+
+
+def _parse(content: dict[str, Any], folder: Folder) -> Manifest:
+    dataset = Manifest.model_validate(
+        {**content, **dict.fromkeys(content.get("side_files", ()), ())}
+    )
+    for field, file in dataset.side_files.items():
+        model = Input if field == "inputs" else Unit
+        setattr(dataset, field, SideFileItems(folder, file, model))
+    if dataset.pipeline == "images" and PICTURE in dataset.features:
+        dataset.features[PICTURE].picture = True  # The first release did not store this.
+    return dataset

@@ -16,11 +16,12 @@ from shardwright.core.wording import some
 from shardwright.dataset import manifest, tfds, versions
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Run
+from shardwright.dataset.side_files import FileName
 from shardwright.storage import disk
 from shardwright.storage.folders import Folder, is_remote
 
 _JOURNAL = "journal.json"
-_JOURNALED = pydantic.TypeAdapter(list[manifest.FileName])
+_JOURNALED = pydantic.TypeAdapter(list[FileName])
 # What systems put into a folder that its owner would call empty.
 _LITTER = {".DS_Store", "lost+found/"}
 

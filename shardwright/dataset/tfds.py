@@ -28,7 +28,7 @@ def files(dataset: Manifest) -> dict[str, list[bytes]]:
         ],
     }
     described = {name: _feature(feature) for name, feature in dataset.features.items()}
-    if dataset.pipeline == "images":
+    if dataset.picture:
         image = {"shape": {"dimensions": [-1, -1, 3]}, "dtype": "uint8"}
         described[PICTURE] = _connector("image_feature.Image", image=image)
         if dataset.target:

@@ -8,6 +8,7 @@ import pydantic
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
+from shardwright.dataset import manifest
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
@@ -112,3 +113,8 @@ def resolve(folder: Folder, version: str | None = None) -> Folder:
     pointer = read(folder)
     name = pointer.find(version).name if version else pointer.current
     return folder_of(folder, name) if name else folder
+
+
+def read_manifest(location: str, storage: Storage) -> manifest.Manifest:
+    """Of the dataset in a folder or, in the output of ``rebuild``, of its current version."""
+    return manifest.read(resolve(storage.folder(location)))

@@ -12,7 +12,7 @@ from shardwright.dataset import manifest, versions
 from shardwright.dataset.manifest import Classes, Manifest, Shard
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
-from shardwright.tools.record_files import RecordFile
+from shardwright.tfrecord.record_file import RecordFile
 
 Path = str | os.PathLike[str]
 

@@ -56,7 +56,7 @@ def load(
     except ModuleNotFoundError:
         raise ShardwrightError("load needs TensorFlow: pip install tensorflow") from None
 
-    is_table = dataset.manifest.pipeline == "table"
+    is_table = dataset.manifest.picture is None
     if supervised is None:
         supervised = is_table and dataset.manifest.target is not None
     of_pictures = supervised and not is_table

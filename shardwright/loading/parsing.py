@@ -33,9 +33,9 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
     features, target = described.features, described.target or ""
     if (shape.supervised or shape.class_index) and not target:
         raise ShardwrightError(f"{location} has no labels. Load it with supervised=False.")
-    if shape.decode and described.pipeline != "images":
+    if shape.decode and not described.picture:
         raise ShardwrightError(f"{location} is a table, and has no pictures to decode.")
-    only_picture = shape.supervised and described.pipeline == "images"
+    only_picture = shape.supervised and bool(described.picture)
     if only_picture:
         features = {name: features[name] for name in (PICTURE, target)}
 

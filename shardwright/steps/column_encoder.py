@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from shardwright.core import example, strings
 from shardwright.core.cells import Cells
+from shardwright.core.example import FeatureType
 from shardwright.core.stats import Tally
 from shardwright.core.strings import Indexes
-from shardwright.dataset.manifest import FeatureType
 
 _TYPES: dict[pa.DataType, FeatureType] = {
     pa.int64(): "int64",

@@ -1,6 +1,5 @@
 """Which split a record belongs to. Users rely on this from release to release: never change it."""
 
-import decimal
 import itertools
 from collections.abc import Iterable, Mapping
 
@@ -9,17 +8,6 @@ import xxhash
 from numpy.typing import NDArray
 
 DEFAULT_SPLIT = "train"
-
-
-def key_text(value: object) -> str:
-    """One spelling for a key in any file format: 7, 7.0 and "7" are the same key."""
-    if isinstance(value, bytes):
-        return value.hex()
-    if isinstance(value, bool):
-        return str(int(value))
-    if isinstance(value, float | decimal.Decimal) and decimal.Decimal(value).is_finite():
-        return str(int(value)) if value == int(value) else repr(float(value))
-    return str(value)
 
 
 def assign(keys: Iterable[str], shares: Mapping[str, float]) -> NDArray[np.intp]:

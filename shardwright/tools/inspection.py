@@ -14,8 +14,8 @@ from shardwright.core.example_reading import Values
 from shardwright.dataset import manifest
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord import framing
+from shardwright.tfrecord.record_file import RecordFile
 from shardwright.tools import record_files
-from shardwright.tools.record_files import RecordFile
 
 # Without a manifest, the features are told from this many records of each file.
 SAMPLED = 1000
@@ -34,7 +34,7 @@ def inspect(location: str, first: int) -> dict[str, Any]:
         files = record_files.loose_files(location)
         report = _describe_files(files)
     records = itertools.chain.from_iterable(file.records() for file in files)
-    batch = _BATCH if report.get("pipeline") == "table" else 0
+    batch = _BATCH if found and not found[1].picture else 0
     shown = [_shown_record(record) for record in itertools.islice(records, max(first, batch))]
     if rows := shown[:batch]:
         report["first_batch"] = {

@@ -1,6 +1,5 @@
 """What a path given to ``inspect`` or ``verify`` names: one of our datasets, or loose files."""
 
-import dataclasses
 import fnmatch
 import glob
 import os
@@ -10,22 +9,7 @@ from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import manifest, versions
 from shardwright.storage import Storage, folders
 from shardwright.storage.folders import Folder
-from shardwright.tfrecord import framing
-
-
-@dataclasses.dataclass(frozen=True)
-class RecordFile:
-    folder: Folder
-    name: str
-    size: int
-
-    @property
-    def path(self) -> str:
-        return self.folder.path(self.name)
-
-    def records(self) -> Iterator[bytes]:
-        with self.folder.open(self.name) as stream:
-            yield from framing.Reader(stream, self.path)
+from shardwright.tfrecord.record_file import RecordFile
 
 
 def dataset_at(location: str) -> tuple[Folder, manifest.Manifest] | None:

@@ -10,11 +10,11 @@ from typing import TypeVar
 from shardwright.core import checksums
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import counted
-from shardwright.dataset import manifest
+from shardwright.dataset import manifest, side_files
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord import framing
+from shardwright.tfrecord.record_file import RecordFile
 from shardwright.tools import record_files
-from shardwright.tools.record_files import RecordFile
 
 # Inflating and hashing release the interpreter's lock, and a bucket is mostly waited for.
 _THREADS = 4
@@ -85,6 +85,12 @@ def _verify_dataset(folder: Folder, dataset: manifest.Manifest) -> Verdict:
                 verdict.problems.append(
                     f"{folder.path(name)} has {counted(lines, 'line')}, not {dataset.lists[name]:,}"
                 )
+    for described in dataset.side_files.values():
+        try:
+            if described.name in sizes:
+                side_files.read(folder, described)
+        except ShardwrightError as error:
+            verdict.problems.append(str(error))
     if not _adds_up(dataset):
         verdict.problems.append(f"{folder.path(manifest.NAME)}: its totals differ from its shards'")
     return verdict

@@ -5,6 +5,7 @@ import bson
 import pytest
 
 from pipelines import table
+from shardwright.core import field_values
 from shardwright.core.errors import UsageError
 from shardwright.planning.images_settings import ImagesSettings
 from shardwright.steps import splitting
@@ -27,7 +28,7 @@ def test_the_shares_are_met():
 
 def test_a_number_is_one_key_however_it_is_stored():
     keys = 7, 7.0, "7", bson.Int64(7), decimal.Decimal("7.00")
-    assert set(map(splitting.key_text, keys)) == {"7"}
+    assert set(map(field_values.key, keys)) == {"7"}
 
 
 @pytest.mark.parametrize("text", ["train=90,val=10", " train = 90% , val=10% ", "train=.9,val=.1"])

@@ -30,7 +30,7 @@ def render(dataset: Dataset) -> bytes:
         "duplicates": samples.listing(dataset, manifest.DUPLICATES),
         "sizes": None,
     }
-    if described.pipeline == "images":
+    if described.picture:
         context["thumbnails"] = samples.thumbnails(found, described)
         context["sizes"] = charts.of_sizes(samples.picture_size(row) for _, row in found)
     else:
