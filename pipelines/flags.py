@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn, TypeVar, get_origin
 
 from shardwright.core.errors import UsageError
-from shardwright.planning.settings import Settings
+from shardwright.core.options import Settings
 
 _Settings = TypeVar("_Settings", bound=Settings)
 _SHORT = {"output": ["-o"]}

@@ -4,8 +4,6 @@ Beam takes longer to import than a night without changes takes to find that out,
 imports it only for a build or for a bucket.
 """
 
-import dataclasses
-import functools
 import importlib
 import os
 import sys
@@ -15,14 +13,12 @@ from collections.abc import Sequence
 from pipelines import cli, commands
 from shardwright.core.errors import GateError, LockedError, ShardwrightError, UsageError
 from shardwright.dataset import manifest, runs, versions
-from shardwright.dataset.runs import Run
 from shardwright.nightly import locks, recipes, retention, status
-from shardwright.nightly.decisions import Night, Orders, survey
-from shardwright.nightly.releases import Release
+from shardwright.nightly.decisions import Decision, Orders, decide
+from shardwright.nightly.new_version import NewVersion
 from shardwright.nightly.status import Outcome
-from shardwright.planning import file_changes, reuse_index
+from shardwright.planning import file_changes, reuse
 from shardwright.storage import Storage, folders
-from shardwright.storage.folders import Folder
 
 __all__ = ["Orders", "Outcome", "run"]
 
@@ -39,13 +35,13 @@ def run(
     root, started = storage.folder(folders.absolute(recipe.settings.output)), time.monotonic()
     outcome = Outcome(run=runs.new_id(), started=versions.now())
     if orders.plan:
-        _note(outcome, survey(recipe, orders, root, storage))
+        _note(outcome, decide(recipe, orders, root, storage))
         return outcome.model_copy(update={"status": "planned", "exit_code": 0})
     try:
-        with locks.claimed(root, outcome.run) as claim:
+        with locks.held(root, outcome.run) as lock:
             status.write(root, outcome)
             try:
-                _work(recipe, orders, flags, storage, claim, outcome)
+                _work(recipe, orders, flags, storage, lock, outcome)
                 outcome.exit_code = 0
             except BaseException as error:
                 _note_failure(outcome, error)
@@ -66,84 +62,70 @@ def _work(
     orders: Orders,
     flags: list[str],
     storage: Storage,
-    claim: locks.Claim,
+    lock: locks.Lock,
     outcome: Outcome,
 ) -> None:
-    night = survey(recipe, orders, claim.root, storage)
-    file_changes.remember(claim.root, night.stamps, night.digests)
-    _note(outcome, night)
-    if night.plan:
-        version = night.pointer.next_name(versions.now())
-        claim.mark(version)
-        dataset = _build(recipe, night, orders, flags, claim, version)
-        outcome.status = "held" if night.pointer.held else "published"
+    decision = decide(recipe, orders, lock.root, storage)
+    file_changes.remember(lock.root, decision.stamps, decision.digests)
+    _note(outcome, decision)
+    if decision.plan:
+        version = decision.pointer.next_name(versions.now())
+        lock.delete_unless_listed(version)
+        dataset = _build(recipe, decision, orders, flags, lock, version)
+        outcome.status = "held" if decision.pointer.held else "published"
         outcome.version, outcome.warnings = version, outcome.warnings + dataset.warnings
         _note_dataset(outcome, dataset)
     else:
         outcome.status = "unchanged"
-    outcome.removed = retention.clean_up(claim, recipe.nightly.keep, recipe.nightly.keep_days)
+    outcome.removed = retention.clean_up(lock, recipe.nightly.keep, recipe.nightly.keep_days)
 
 
 def _build(
     recipe: recipes.Recipe,
-    night: Night,
+    decision: Decision,
     orders: Orders,
     flags: list[str],
-    claim: locks.Claim,
+    lock: locks.Lock,
     version: str,
 ) -> manifest.Manifest:
     with commands.importing():
-        from pipelines import builds, runners
+        from pipelines import launcher, runners
         from transforms.storage import STORAGE
 
-    plan, root = night.plan, claim.root.location
-    assert plan
+        command = importlib.import_module(f"pipelines.{recipe.nightly.pipeline}")
+
     # Too many rejects are a gate here, which --force can open.
-    settings = night.settings.model_copy(
-        update={"output": claim.root.path(versions.VERSIONS + version), "max_rejects": "100%"}
+    settings = decision.settings.model_copy(
+        update={"output": lock.root.path(versions.VERSIONS + version), "max_rejects": "100%"}
     )
-    runner = runners.pick(flags, settings.workers, settings.locations)
+    runner = runners.pick(flags, settings.workers)
     if not runner.waits:
         raise UsageError("rebuild waits for its job, so it cannot be detached or a dry run.")
-    job = importlib.import_module(f"pipelines.{recipe.nightly.pipeline}").job(settings)
-    if {file.path for file in job.inputs} - night.stamps.keys():
-        raise ShardwrightError("the inputs changed while they were being listed. Run again.")
-
-    def supervise(run: Run, staging: Folder) -> Run:
-        entries, carried = (
-            reuse_index.carry(plan, *night.base, run, staging) if night.base else ([], {})
-        )
-        release = Release(
-            root=root,
-            claim=claim.run,
-            version=version,
-            gates=recipe.gates,
-            force=orders.force,
-            stamps=night.stamps,
-            digests=night.digests,
-            basis=night.basis,
-            carried=carried,
-            folder_at=STORAGE.folder,
-            stamp=STORAGE.stamp,
-        )
-        classes = run.classes or night.classes
-        return dataclasses.replace(run, classes=classes, carried=entries, supervisor=release)
-
-    job = dataclasses.replace(job, plan=functools.partial(plan.units, job.plan), prepare=supervise)
-    dataset = builds.build(job, runner)
+    supervisor = NewVersion(
+        storage=STORAGE,
+        root=lock.root.location,
+        holder=lock.run,
+        version=version,
+        gates=recipe.gates,
+        force=orders.force,
+        classes=decision.classes,
+        basis=decision.basis,
+        is_reusable=not reuse.obstacle(settings),
+    )
+    dataset = launcher.launch(command.pipeline(settings, supervisor), runner, decision.chunks)
     assert dataset, "the runner waits"
     return dataset
 
 
-def _note(outcome: Outcome, night: Night) -> None:
-    outcome.current, outcome.warnings = night.pointer.current, list(night.warnings)
-    if night.plan:
-        converted = night.plan.converted(night.files)
-        outcome.reason = night.plan.reason
-        outcome.converted = [night.files[index].path for index in converted]
-    elif night.base:
-        _note_dataset(outcome, night.base.manifest)
-    outcome.reused = len(night.files) - len(outcome.converted)
+def _note(outcome: Outcome, decision: Decision) -> None:
+    outcome.current, outcome.warnings = decision.pointer.current, list(decision.warnings)
+    if decision.plan:
+        converted = decision.plan.converted(decision.files)
+        outcome.reason = decision.plan.reason
+        outcome.converted = [decision.files[index].path for index in converted]
+    elif decision.last:
+        _note_dataset(outcome, decision.last.manifest)
+    outcome.reused = len(decision.files) - len(outcome.converted)
 
 
 def _note_dataset(outcome: Outcome, dataset: manifest.Manifest) -> None:

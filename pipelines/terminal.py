@@ -11,7 +11,7 @@ from tqdm import tqdm
 # Shows Beam's log and whole tracebacks.
 DEBUG = os.environ.get("SHARDWRIGHT_DEBUG", "0") not in ("", "0")
 _SECONDS_BETWEEN_LINES = 5.0
-# Reads go a little past the edges of their ranges.
+# Reads go a little past the edges of their spans.
 _OVERSHOOT = 0.05
 _FIGURES = "{n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
 
@@ -20,6 +20,7 @@ tqdm.monitor_interval = 0  # Its monitor is a thread, and a process with threads
 
 class Progress:
     def __init__(self, total: int, unit: str = "B") -> None:
+        """With a ``total`` of 0, which stands for an unknown one, nothing is shown."""
         self._total, self._unit = total, unit
         self._passes = 0
         self._started = self._printed = time.monotonic()
@@ -30,7 +31,7 @@ class Progress:
             bar_format="{desc}{percentage:3.0f}%|{bar}| " + _FIGURES,
             leave=False,
             dynamic_ncols=True,
-            disable=not sys.stderr.isatty(),
+            disable=not (total and sys.stderr.isatty()),
         )
 
     def show(self, done: int) -> None:
@@ -44,7 +45,7 @@ class Progress:
         done = min(done - passes * self._total, self._total)
         if not self._bar.disable:
             self._bar.update(done - self._bar.n)
-        elif now - self._printed >= _SECONDS_BETWEEN_LINES:
+        elif self._total and now - self._printed >= _SECONDS_BETWEEN_LINES:
             self._printed = now
             line = tqdm.format_meter(
                 done,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import apache_beam as beam
 
 from pipelines import cli, runners
-from shardwright.sources.inputs import match
+from shardwright.sources import inputs
 from shardwright.weights import plans, staging
 from shardwright.weights.exporting import ExportError, Outcome
 from shardwright.weights.settings import WeightsSettings
@@ -24,7 +24,9 @@ def run(settings: WeightsSettings, beam_flags: Sequence[str] = ()) -> list[Outco
     """
     locations = [*settings.inputs, *filter(None, [settings.output])]
     runner = runners.pick(beam_flags, settings.workers, locations)
-    jobs = plans.plan(match(settings.inputs, plans.SUFFIXES, STORAGE), settings, STORAGE.folder)
+    jobs = plans.plan(
+        inputs.match(settings.inputs, plans.SUFFIXES, STORAGE), settings, STORAGE.folder
+    )
     pipeline = runner.pipeline()
     _ = (
         pipeline

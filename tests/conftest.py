@@ -41,12 +41,14 @@ def runner(monkeypatch):
 @pytest.fixture
 def build(tmp_path, monkeypatch):
     """Runs ``images`` into ``tmp_path / "out"`` inside this process, which is quicker."""
+    import transforms.runners
     from pipelines import images, runners
     from tests.helpers import InProcessRunner
+    from transforms.runners import Traits
 
-    def run(*inputs, workers=1, shuffles_on_disk=False, is_cluster=False, **options):
-        runner = InProcessRunner(workers, shuffles_on_disk, is_cluster)
-        monkeypatch.setattr(runners, "pick", lambda *_: runner)
+    def run(*inputs, workers=1, traits=None, **options):
+        monkeypatch.setattr(runners, "pick", lambda *_: InProcessRunner(workers))
+        monkeypatch.setattr(transforms.runners, "traits", lambda _: traits or Traits(is_local=True))
         options.setdefault("output", tmp_path / "out")
         return images.run(images.ImagesSettings(inputs=inputs, **options))
 

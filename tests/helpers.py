@@ -2,7 +2,6 @@ import io
 import json
 import subprocess
 import sys
-import traceback
 from pathlib import Path
 
 import apache_beam as beam
@@ -88,10 +87,10 @@ def local_pipeline(**options):
 class InProcessRunner:
     """Plans for several workers, but runs in the test's own process."""
 
-    waits = True
+    waits = starts_job = True
 
-    def __init__(self, workers=1, shuffles_on_disk=False, is_cluster=False):
-        self.workers, self.shuffles_on_disk, self.is_cluster = workers, shuffles_on_disk, is_cluster
+    def __init__(self, workers=1):
+        self.workers = workers
 
     def parallelism(self, size):
         return self.workers
@@ -99,8 +98,11 @@ class InProcessRunner:
     def pipeline(self):
         return local_pipeline()
 
-    def run(self, pipeline, work):
+    def run(self, pipeline, work, reported=None):
         try:
             pipeline.run()
-        except Exception:
-            raise errors.from_traceback(traceback.format_exc()) from None
+        except Exception as error:
+            # Beam raises a copy with a longer message, while it handles the step's own error.
+            while error.__context__ and not error.__suppress_context__:
+                error = error.__context__
+            raise errors.Failure.of(error).to_error() from error

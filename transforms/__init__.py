@@ -1,9 +1,24 @@
-"""Beam transforms for use in any pipeline. Each keeps the key of a ``(key, value)`` element."""
+"""The parts of a build, for your own Beam pipeline. See ``docs/transforms.md``.
 
-from shardwright.core.chunk import Place
-from transforms.decode_images import DecodeImages
-from transforms.read_bson import ReadFromBson
-from transforms.read_table import ReadTable
-from transforms.to_examples import ToExamples
+``Read | ... | WriteDataset`` gives a dataset with all of the commands' guarantees. The other
+transforms work on single ``(key, value)`` elements, for a pipeline that ends in some other sink.
+"""
 
-__all__ = ["DecodeImages", "Place", "ReadFromBson", "ReadTable", "ToExamples"]
+from transforms.elements import DecodeImages, Place, ReadFromBson, ReadTable, ToExamples
+from transforms.images import ExtractImages
+from transforms.read import Read
+from transforms.steps import FilterRows, MapRows
+from transforms.write import WriteDataset
+
+__all__ = [
+    "DecodeImages",
+    "ExtractImages",
+    "FilterRows",
+    "MapRows",
+    "Place",
+    "Read",
+    "ReadFromBson",
+    "ReadTable",
+    "ToExamples",
+    "WriteDataset",
+]

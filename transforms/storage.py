@@ -28,7 +28,9 @@ class BeamStorage(Storage):
         found = _listing(pattern) if names_object else []
         depth = folder.count("/") + 1
         found = found or [
-            file for file in _listing(f"{folder}/**") if is_wanted(file.path.split("/", depth)[-1])
+            file._replace(is_in_folder=True)
+            for file in _listing(f"{folder}/**")
+            if is_wanted(file.path.split("/", depth)[-1])
         ]
         return iter(sorted(found))
 

@@ -11,35 +11,37 @@ from shardwright.shuffle import regrouping, sorted_files
 from shardwright.shuffle.regrouping import Key
 from shardwright.shuffle.sorted_files import SortedFile
 from shardwright.storage.folders import is_remote
-from transforms.storage import STORAGE
+from transforms import flow
+from transforms.flow import Destination
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class StoreSorted(beam.PTransform):
-    """Turns ``(split, sorted table)`` into `SortedFile` elements in the folder ``scratch``.
+    """Turns ``(split, sorted table)`` into `SortedFile` elements in the scratch folder.
 
     Where the orders are hashes, each table has a little of every interval. On a disk, a reader maps
-    all files and takes its part of each. Otherwise, the rows are first grouped into ``ranges``.
+    all files and takes its part of each. Otherwise, the rows are first grouped into ``intervals``.
     """
 
-    scratch: str
-    ranges: int = 0
+    destination: Destination
+    intervals: int = 0
     by_engine: bool = False
     """Whether the runner's GroupByKey can take the rows themselves."""
 
     def expand(self, tables: beam.PCollection) -> beam.PCollection:
-        if self.ranges and self.by_engine:
-            grouped = tables | beam.FlatMap(_cut, self.ranges) | beam.GroupByKey()
-            return grouped | beam.FlatMapTuple(_join) | beam.Map(_write, self.scratch)
-        stored = tables | beam.Map(_write, self.scratch)
-        if self.ranges > 1 and is_remote(self.scratch):
-            return stored | _Regroup(self.scratch, regrouping.fans(self.ranges))
+        if self.intervals and self.by_engine:
+            grouped = tables | beam.FlatMap(_cut, self.intervals) | beam.GroupByKey()
+            tables = grouped | beam.FlatMapTuple(_join)
+        stored = tables | "Write" >> flow.flat_map(self.destination, _write)
+        in_bucket = is_remote(self.destination.scratch_folder.location)
+        if self.intervals > 1 and in_bucket and not self.by_engine:
+            stored |= _Regroup(self.destination, regrouping.fans(self.intervals))
         return stored
 
 
-def _cut(element: tuple[str, Any], ranges: int) -> Iterator[tuple[Key, Any]]:
+def _cut(element: tuple[str, Any], intervals: int) -> Iterator[tuple[Key, Any]]:
     split, table = element
-    for index, interval in enumerate(sorted_files.even_intervals(ranges)):
+    for index, interval in enumerate(sorted_files.even_intervals(intervals)):
         if len(part := sorted_files.within(table, interval)):
             yield (split, index), sorted_files.copied(part)
 
@@ -49,15 +51,15 @@ def _join(key: Key, parts: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         yield key[0], table.sort_by("order")
 
 
-def _write(element: tuple[str, Any], scratch: str) -> SortedFile:
-    return sorted_files.write(STORAGE.folder(scratch), *element)
+def _write(element: tuple[str, Any], to: Destination) -> Iterator[SortedFile]:
+    yield sorted_files.write(to.scratch_folder, *element)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class _Regroup(beam.PTransform):
     """Groups rows through files. The runner sees only their names."""
 
-    scratch: str
+    destination: Destination
     fans: Sequence[int]
 
     def expand(self, stored: beam.PCollection) -> beam.PCollection:
@@ -69,7 +71,7 @@ class _Regroup(beam.PTransform):
                 | f"Collect{step}" >> beam.GroupByKey()
                 | f"Divide{step}" >> beam.FlatMap(regrouping.groups, fan)
                 | f"Deal{step}" >> beam.Reshuffle()
-                | f"Merge{step}" >> beam.FlatMap(_merge, self.scratch, intervals, fan)
+                | f"Merge{step}" >> flow.flat_map(self.destination, _merge, intervals, fan)
             )
         return keyed | beam.Values()
 
@@ -79,6 +81,6 @@ def _whole_split(file: SortedFile) -> tuple[Key, SortedFile]:
 
 
 def _merge(
-    group: tuple[Key, list[SortedFile]], scratch: str, intervals: int, fan: int
+    group: tuple[Key, list[SortedFile]], to: Destination, intervals: int, fan: int
 ) -> Iterator[tuple[Key, SortedFile]]:
-    return regrouping.merge(STORAGE.folder(scratch), *group, intervals, fan)
+    return regrouping.merge(to.scratch_folder, *group, intervals, fan)

@@ -16,6 +16,6 @@ def run(arguments: argparse.Namespace) -> commands.Result:
     from shardwright.nightly import retention
 
     root = commands.storage_for([arguments.root]).folder(arguments.root)
-    with retention.claimed(root) as claim:
-        pointer = retention.pin(claim, arguments.version, not arguments.release)
+    with retention.locked(root) as lock:
+        pointer = retention.pin(lock, arguments.version, not arguments.release)
     return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))

@@ -21,9 +21,9 @@ def run(arguments: argparse.Namespace) -> commands.Result:
     if arguments.release and arguments.version:
         raise UsageError("--release goes back to the newest version, and takes no other.")
     root = commands.storage_for([arguments.root]).folder(arguments.root)
-    with retention.claimed(root) as claim:
+    with retention.locked(root) as lock:
         if arguments.release:
-            pointer = retention.release(claim)
+            pointer = retention.release(lock)
         else:
-            pointer = retention.roll_back(claim, arguments.version)
+            pointer = retention.roll_back(lock, arguments.version)
     return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))

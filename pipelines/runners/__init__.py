@@ -1,24 +1,26 @@
 """The places where a pipeline can run, behind the little that a job needs from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import apache_beam as beam
 
 from pipelines import beam_flags
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import Failure, UsageError
 from transforms import storage
+
+# Gives the failure that a worker on a cluster has left for the launcher, if any has.
+Reported = Callable[[], Failure | None]
 
 
 class Runner(Protocol):
-    is_cluster: bool
-    """Whether its workers may be on other machines."""
-    shuffles_on_disk: bool
-    """Whether its GroupByKey can take more than fits in memory."""
+    @property
+    def starts_job(self) -> bool:
+        """False if `run` only describes the job, as for a template or a dry run."""
 
     @property
     def waits(self) -> bool:
-        """False if `run` only submits the job, as for a template or a dry run."""
+        """Whether `run` returns only once the job has ended."""
 
     def parallelism(self, size: int) -> int:
         """How many workers to plan for, given ``size`` bytes of input."""
@@ -26,14 +28,16 @@ class Runner(Protocol):
     def pipeline(self) -> beam.Pipeline:
         """An empty pipeline with this runner's options."""
 
-    def run(self, pipeline: beam.Pipeline, work: Sequence[int]) -> None:
-        """Raises `ShardwrightError` if the job fails. ``work`` is the size of each unit."""
+    def run(
+        self, pipeline: beam.Pipeline, work: Sequence[int], reported: Reported = lambda: None
+    ) -> None:
+        """Raises `ShardwrightError` if the job fails. ``work`` is each chunk's size, if known."""
 
 
-def pick(flags: Sequence[str], workers: int | None, locations: Sequence[str]) -> Runner:
+def pick(flags: Sequence[str], workers: int | None, locations: Sequence[str] = ()) -> Runner:
     """The runner that Beam's flags ask for. What cannot work is refused before any job starts.
 
-    ``locations`` are all inputs and outputs, as the user gave them.
+    ``locations`` are inputs and outputs to try. `WriteDataset` tries its own.
     """
     options = beam_flags.parse(flags)
     name = beam_flags.runner_name(options)

@@ -15,16 +15,15 @@ from apache_beam.options.pipeline_options import (
     StandardOptions,
 )
 
-from pipelines.runners import shipping
+from pipelines.runners import Reported, shipping
 from pipelines.terminal import DEBUG
-from shardwright.core import errors
-from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.errors import Failure, ShardwrightError, UsageError
 
 
 class ClusterRunner:
     name: str
     """Beam's name for the runner."""
-    is_cluster = True
+    starts_job = True
     ships_code = False
     """Whether the workers lack Shardwright until the job brings it."""
 
@@ -44,13 +43,15 @@ class ClusterRunner:
         except ValueError as error:  # Beam's validation of its options.
             raise UsageError(" ".join(str(error).split())) from None
 
-    def run(self, pipeline: beam.Pipeline, work: Sequence[int]) -> None:
+    def run(
+        self, pipeline: beam.Pipeline, work: Sequence[int], reported: Reported = lambda: None
+    ) -> None:
         job = None
         try:
             job = self._submit(pipeline)
             print(self.announce(job), file=sys.stderr, flush=True)
             if self.waits:
-                self.wait(job)
+                self.wait(job, reported)
         except KeyboardInterrupt:
             with contextlib.suppress(Exception):
                 self.cancel(job)
@@ -60,7 +61,8 @@ class ClusterRunner:
         except Exception as error:
             if DEBUG:
                 traceback.print_exc()
-            raise self.explain(error) from error
+            failure = reported() if job else None
+            raise failure.to_error() if failure else self.explain(error) from error
 
     def _submit(self, pipeline: beam.Pipeline) -> Any:
         setup = pipeline.options.view_as(SetupOptions)
@@ -77,7 +79,7 @@ class ClusterRunner:
         """A line that says where to follow the job."""
         raise NotImplementedError
 
-    def wait(self, job: Any) -> None:
+    def wait(self, job: Any, reported: Reported) -> None:
         job.wait_until_finish()
 
     def cancel(self, job: Any) -> None:
@@ -86,4 +88,6 @@ class ClusterRunner:
             job.cancel()
 
     def explain(self, error: Exception) -> ShardwrightError:
-        return errors.from_traceback(f"{type(error).__name__}: {error}")
+        """For a failure that no worker reported. A traceback's last line has its cause."""
+        lines = [line for line in str(error).splitlines() if line[:1].strip()]
+        return Failure.unforeseen(lines[-1] if lines else type(error).__name__).to_error()

@@ -8,12 +8,11 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from pipelines.runners.cluster import ClusterRunner
 from shardwright.core.errors import UsageError
 from shardwright.storage import buckets
-from shardwright.storage.folders import is_remote
+from transforms.runners import require_buckets
 
 
 class DataflowRunner(ClusterRunner):
     name = "DataflowRunner"
-    shuffles_on_disk = True
 
     def __init__(self, options: PipelineOptions, locations: Sequence[str]) -> None:
         super().__init__(options)
@@ -25,22 +24,18 @@ class DataflowRunner(ClusterRunner):
             raise UsageError(f"DataflowRunner needs {' and '.join(missing)}.")
         if not given["temp_location"].startswith("gs://"):
             raise UsageError("--temp_location must be a gs:// address.")
-        for location in locations:
-            if not is_remote(location):
-                raise UsageError(
-                    f"{location} is a local path, which Dataflow's workers cannot reach. "
-                    "Use a gs:// address."
-                )
+        require_buckets(locations)
+        self.starts_job = not given.keys() & {"dry_run", "template_location"}
         buckets.client_library(given["temp_location"])
         # By Beam's convention, --sdk_location=container says that the image has all it needs.
         self.ships_code = not (given.get("setup_file") or given.get("sdk_location") == "container")
 
     @property
     def waits(self) -> bool:
-        return super().waits and not self._given.keys() & {"dry_run", "template_location"}
+        return super().waits and self.starts_job
 
     def parallelism(self, size: int) -> int:
-        """Dataflow splits a unit further whenever a worker is idle."""
+        """Dataflow splits a chunk further whenever a worker is idle."""
         return max(1, int(self._given.get("num_workers", 1)))
 
     def announce(self, job: Any) -> str:

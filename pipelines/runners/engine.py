@@ -4,7 +4,7 @@ Workers are forked after the imports and before gRPC starts, so they cost no sta
 is the one module that reaches into the runner's internals, and it changes them only in its own
 process.
 
-To the launcher it sends the bytes read so far, and last None, an error or a traceback's text.
+To the launcher it sends the bytes read so far, and last None or a `Failure`.
 """
 
 import dataclasses
@@ -27,13 +27,15 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import python_urns
 from apache_beam.portability.api import beam_runner_api_pb2
+from apache_beam.runners import common
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 from apache_beam.runners.worker import sdk_worker
 from apache_beam.transforms import environments
 
 from pipelines.terminal import DEBUG
 from shardwright.core import progress
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import Failure, ShardwrightError
+from transforms import flow
 
 _SECONDS_BETWEEN_REPORTS = 0.1
 _FORK = multiprocessing.get_context("fork")
@@ -57,18 +59,17 @@ class Task:
         return cls(graph.SerializeToString(), pipeline.options, workers)
 
 
-def died(who: str, code: int | None = None) -> ShardwrightError:
+def died(who: str, code: int | None = None) -> Failure:
     how = f"was killed by {signal.Signals(-code).name}" if code and code < 0 else "died"
-    return ShardwrightError(
-        f"{who} {how}, so the build stopped. If memory ran out, try fewer --workers."
-    )
+    advice = "If memory ran out, try fewer --workers."
+    return Failure.of(ShardwrightError(f"{who} {how}, so the build stopped. {advice}"))
 
 
 def serve(launcher: Connection) -> NoReturn:
     """Runs one task, ends the workers, and exits without waiting for Beam's threads."""
     workers: dict[Connection, BaseProcess] = {}
     try:
-        _detach_from_terminal()
+        _share_terminal()
         task: Task = launcher.recv()
         FileSystems.set_options(task.options)
         read = _FORK.RawArray("q", task.workers)
@@ -85,7 +86,7 @@ def serve(launcher: Connection) -> NoReturn:
         while not (ready := wait([launcher, outcome, *workers], _SECONDS_BETWEEN_REPORTS)):
             launcher.send(sum(read))
         if launcher not in ready:
-            launcher.send(outcome.recv() if outcome in ready else _last_words(ready[0], workers))
+            launcher.send(outcome.recv() if outcome in ready else _failure_of(ready[0], workers))
     finally:
         for process in workers.values():
             process.kill()
@@ -94,13 +95,17 @@ def serve(launcher: Connection) -> NoReturn:
         os._exit(0)
 
 
-def _detach_from_terminal() -> None:
-    """The launcher speaks for all, and takes the Ctrl-C that the terminal sends to all."""
+def _share_terminal() -> None:
+    """Only what a user's steps print is shown, on stderr. The launcher takes the Ctrl-C."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
     if not DEBUG:
-        for descriptor in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        threading.excepthook = lambda _: None  # Beam's threads all raise when one process ends.
+        for name in "apache_beam", "grpc":
+            logging.getLogger(name).propagate = False
+            logging.getLogger(name).addHandler(logging.NullHandler())
     # gRPC would send even these connections through a proxy named in the environment.
     os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
 
@@ -112,9 +117,9 @@ def _count_into(read: MutableSequence[int], slot: int) -> None:
     progress.listen(add)
 
 
-def _last_words(connection: Any, workers: dict[Connection, BaseProcess]) -> str | ShardwrightError:
+def _failure_of(connection: Any, workers: dict[Connection, BaseProcess]) -> Any:
     try:
-        return str(connection.recv())
+        return connection.recv()
     except (EOFError, ConnectionError):
         process = workers[connection]
         process.join()
@@ -123,15 +128,15 @@ def _last_words(connection: Any, workers: dict[Connection, BaseProcess]) -> str 
 
 def _run(task: Task, idle: list[Connection], finished: Connection) -> None:
     try:
+        _ReportFailure.install(finished)
         _adopt(idle)
         _listen_on_loopback()
         runner = FnApiRunner()
         runner._num_workers = task.workers  # Only run_pipeline, which takes no proto, sets it.
         runner.run_via_runner_api(beam_runner_api_pb2.Pipeline.FromString(task.graph), task.options)
         finished.send(None)
-    except BaseException:
-        traceback.print_exc()
-        finished.send(traceback.format_exc())
+    except BaseException as error:
+        _report(error, finished)
 
 
 def _adopt(idle: list[Connection]) -> None:
@@ -166,28 +171,46 @@ def _listen_on_loopback() -> None:
 
 
 class _ReportFailure(logging.Handler):
-    """The runner would tell of a failed bundle only once the other workers' bundles had ended."""
+    """Takes a plain Beam step's exception from the log, before Beam makes text of it.
+
+    The runner would also tell of a failed bundle only once the other workers' bundles had ended.
+    """
 
     def __init__(self, engine: Connection) -> None:
         super().__init__(logging.ERROR)
         self._engine = engine
 
+    @classmethod
+    def install(cls, engine: Connection) -> None:
+        flow.ERROR_LISTENERS.append(lambda error: _report(error, engine))
+        for module in common, sdk_worker:
+            log = logging.getLogger(module.__name__)
+            log.setLevel(logging.INFO if DEBUG else logging.ERROR)
+            log.addHandler(cls(engine))
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage().startswith("Error processing instruction"):
-            self._engine.send(record.getMessage())
+        of_a_bundle = record.getMessage().startswith("Error processing instruction")
+        if (error := sys.exception()) and (of_a_bundle or record.name == common.__name__):
+            _report(error, self._engine)
+
+
+def _report(error: BaseException, engine: Connection) -> None:
+    if DEBUG:
+        traceback.print_exception(error)
+    else:
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115  Beam is about to print the traceback.
+    engine.send(Failure.of(error))
 
 
 def _work(
     engine: Connection, inherited: list[Connection], read: MutableSequence[int], slot: int
 ) -> NoReturn:
-    """A worker's whole life. It ends when its line to the engine closes."""
+    """A worker process. It ends when its pipe to the engine closes."""
     try:
         for connection in inherited:
             connection.close()
         _count_into(read, slot)
-        log = logging.getLogger(sdk_worker.__name__)
-        log.setLevel(logging.INFO if DEBUG else logging.ERROR)
-        log.addHandler(_ReportFailure(engine))
+        _ReportFailure.install(engine)
         threading.Thread(target=_serve_runner, args=(engine, *engine.recv()), daemon=True).start()
         engine.recv()
     finally:
@@ -197,8 +220,8 @@ def _work(
 def _serve_runner(engine: Connection, address: str, name: str) -> None:
     try:
         sdk_worker.SdkHarness(address, worker_id=name).run()
-    except BaseException:
-        engine.send(traceback.format_exc())
+    except BaseException as error:
+        _report(error, engine)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ import loky
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from pipelines import beam_flags
+from pipelines.runners import Reported
 from pipelines.runners.cluster import ClusterRunner
 from pipelines.runners.local import useful_workers
-from shardwright.core import errors
 from shardwright.core.errors import ShardwrightError
 
 _WORKER = "shardwright-worker"
@@ -39,8 +39,6 @@ _ENDED = ("FINISHED", "FAILED", "CANCELED")
 
 class FlinkRunner(ClusterRunner):
     name = "FlinkRunner"
-    # A portable job groups in keyed state, which is on the heap unless the cluster says otherwise.
-    shuffles_on_disk = False
 
     def __init__(self, flags: Sequence[str]) -> None:
         given = beam_flags.given(flags)
@@ -108,14 +106,13 @@ class FlinkRunner(ClusterRunner):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         return f"Submitted to Flink: {self._url}/#/job/running/{found['jid']}/overview"
 
-    def wait(self, job: Any) -> None:
+    def wait(self, job: Any, reported: Reported) -> None:
         """Flink would retry the whole job even for bad input. An error of ours ends it at once."""
         while self._url and (found := self._job()) and found["state"] not in _ENDED:
             history = self._ask(f"jobs/{found['jid']}/exceptions")["exceptionHistory"]
-            for failure in history["entries"]:
-                if error := errors.ours_in(failure["stacktrace"]):
-                    self.cancel(job)
-                    raise error
+            if history["entries"] and (failure := reported()) and failure.is_final:
+                self.cancel(job)
+                raise failure.to_error()
             time.sleep(_SECONDS_BETWEEN_LOOKS)
         job.wait_until_finish()
 

@@ -20,9 +20,9 @@ import loky
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from pipelines.runners import engine
+from pipelines.runners import Reported, engine
 from pipelines.terminal import Progress
-from shardwright.core import errors
+from shardwright.core.errors import Failure
 
 # Less input than this for each worker is done before more workers would have paid off.
 _BYTES_A_WORKER = 16_000_000
@@ -34,8 +34,7 @@ def useful_workers(size: int, available: int) -> int:
 
 
 class LocalRunner:
-    is_cluster = False
-    shuffles_on_disk = False
+    starts_job = True
     waits = True
 
     def __init__(self, options: PipelineOptions, workers: int | None) -> None:
@@ -50,8 +49,13 @@ class LocalRunner:
     def pipeline(self) -> beam.Pipeline:
         return beam.Pipeline(runner=FnApiRunner(), options=self._options)
 
-    def run(self, pipeline: beam.Pipeline, work: Sequence[int]) -> None:
-        workers = min(len(work), self.parallelism(sum(work)))
+    def run(
+        self, pipeline: beam.Pipeline, work: Sequence[int], reported: Reported = lambda: None
+    ) -> None:
+        """The engine hands over a worker's failure itself."""
+        workers = self._workers or loky.cpu_count()
+        if work:
+            workers = min(len(work), self.parallelism(sum(work)))
         task = engine.Task.of(pipeline, workers)
         with _engine() as connection, Progress(sum(work)) as progress:
             try:
@@ -60,15 +64,13 @@ class LocalRunner:
                     progress.show(message)
             except (EOFError, ConnectionError):
                 message = engine.died("the process that runs the pipeline")
-        if isinstance(message, str):
-            raise errors.from_traceback(message)
-        if message:
-            raise message
+        if isinstance(message, Failure):
+            raise message.to_error()
 
 
 @contextlib.contextmanager
 def _engine() -> Iterator[Connection]:
-    """A line to a new engine. When the line closes, for any reason, the engine ends its workers."""
+    """A pipe to a new engine. When the pipe closes, for any reason, the engine ends its workers."""
     ours, theirs = multiprocessing.Pipe()
     process: multiprocessing.process.BaseProcess | subprocess.Popen[bytes]
     if _can_fork():
@@ -106,10 +108,9 @@ def _forked(connection: Connection, launchers_end: Connection) -> None:
 def _spawn(connection: Connection) -> "subprocess.Popen[bytes]":
     """Not multiprocessing's spawn, which runs the user's script again in the new process."""
     home = str(pathlib.Path(engine.__file__).parents[2])
-    # The working directory stays off the path: it often has a transforms.py of the user's.
-    path = [
-        entry for entry in map(os.path.abspath, sys.path) if entry != os.getcwd() or entry == home
-    ]
+    # The working directory comes after our packages: it often has a transforms.py of the user's.
+    path = [entry for entry in map(os.path.abspath, sys.path) if entry != os.getcwd()]
+    path += [home, os.getcwd()]
     return subprocess.Popen(
         [sys.executable, "-P", "-m", engine.__name__, str(connection.fileno())],
         pass_fds=[connection.fileno()],

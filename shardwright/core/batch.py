@@ -1,44 +1,117 @@
-"""Records on their way to the shards. From here on, ``images`` and ``table`` are the same."""
+"""The one element type of a build: some neighbouring rows, with the proof that none was lost."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
-from shardwright.core.chunk import Measure, Piece, Place
-from shardwright.steps.splitting import DEFAULT_SPLIT
+import numpy as np
+from numpy.typing import NDArray
 
-Label = int | str
+from shardwright.core.chunk import ChunkId, InputFile, Measure, Span
+from shardwright.core.errors import CountError
+from shardwright.core.stats import Stats
+
+Indexes = NDArray[np.int64]
+# What messages and lists say in place of a path, for rows that came as dicts.
+NO_FILE = "the input PCollection"
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
+class RowIds:
+    """What is known of each row beside its values. Every list has one item for each row."""
+
+    positions: Indexes
+    """Where in the file each row came from, however the file was cut into chunks."""
+    file: InputFile | None = None
+    """None for rows that came from a PCollection of dicts."""
+    measure: Measure = "row"
+    children: Indexes | None = None
+    """Once a step has made several rows of one: which of them each is, from 0."""
+    keys: Sequence[str | None] | None = None
+    """If there are splits: the text that decides each row's. None where the content must."""
+    names: Sequence[int | str | None] | None = None
+    """The ``_id`` of each row's document, for the lists of rejects and duplicates."""
+    pictures: Sequence[Any] | None = None
+    """Each row's picture as it was last checked, by which a change is noticed."""
+
+    @property
+    def path(self) -> str:
+        return self.file.path if self.file else NO_FILE
+
+    def take(self, indexes: Indexes) -> Self:
+        return type(self)(
+            self.positions[indexes],
+            self.file,
+            self.measure,
+            None if self.children is None else self.children[indexes],
+            *(pick(items, indexes) for items in (self.keys, self.names, self.pictures)),
+        )
+
+    def are_in_order(self) -> bool:
+        """Whether each row comes after the one before it in the input."""
+        steps = np.diff(self.positions)
+        if self.children is not None:
+            steps = np.where(steps, steps, np.diff(self.children))
+        return bool((steps > 0).all())
+
+
+class Note(NamedTuple):
+    """A line for the list of rejects or of repairs."""
+
+    statistic: str
+    """``rejected`` or ``repaired``."""
+    position: int
+    details: Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
 class Batch:
-    """Neighbouring records of one file, in input order. No document is cut between two batches.
+    """Neighbouring rows of one file, in input order. It goes on even when no row is left.
 
-    Beam's cost for each element is a sixth of a picture's and many times a row's, so records
-    travel some hundreds of kilobytes at a time. Every list has one item for each record.
+    Beam's cost for each element is a sixth of a picture's and many times a table row's, so rows
+    travel some hundreds of kilobytes at a time. No document is cut between two batches.
     """
 
-    piece: Piece
-    path: str
-    measure: Measure
-    positions: list[int]
-    """Where in the file each record came from, however the file was cut into units."""
-    records: list[bytes]
-    labels: list[Label | None] | None = None
-    """The target's values, if they are classes: one whole number or text a record."""
-    keys: list[str] | None = None
-    """Under ``--split``: what decides each record's split. See `splitting.key_text`."""
-    contents: list[bytes] | None = None
-    """Under ``--dedupe``: what is compared, if that is not the whole record."""
-    ids: list[int | str | None] | None = None
-    """What the lists of rejects and duplicates call each record's document."""
-    split: str = DEFAULT_SPLIT
+    id: ChunkId
+    number: int
+    """Its place among the batches with this id, from 0."""
+    rows: Any
+    """A list of dicts, or what holds rows more cheaply and has ``len`` and ``take``: the
+    `cells.Columns` of a table, or `examples.Examples` once they are serialized."""
+    ids: RowIds
+    stats: Stats
+    span: Span | None = None
+    """The input that it stands for."""
+    notes: tuple[Note, ...] = ()
+    is_last: bool = False
 
-    def place(self, index: int) -> Place:
-        return Place(self.path, self.positions[index], self.piece, self.measure)
+    @classmethod
+    def closing(cls, id: ChunkId, number: int) -> Self:
+        """The empty batch that ends a series. Without it, a lost last batch would not show."""
+        return cls(id, number, [], RowIds(np.empty(0, np.int64)), Stats(), is_last=True)
 
     def take(self, indexes: Sequence[int]) -> Self:
-        """The batch with only these of its records."""
-        columns = {name: column for name, column in vars(self).items() if isinstance(column, list)}
-        taken = {name: [column[at] for at in indexes] for name, column in columns.items()}
-        return dataclasses.replace(self, **taken)  # type: ignore[arg-type]
+        """With only these rows, and the same counts. Only `step.apply` drops rows lawfully."""
+        chosen = np.asarray(indexes, np.int64)
+        return dataclasses.replace(self, rows=pick(self.rows, chosen), ids=self.ids.take(chosen))
+
+
+def pick(items: Any, indexes: Indexes) -> Any:
+    """The items at these indexes, of a list or of anything that has ``take``. None stays None."""
+    if isinstance(items, list):
+        return [items[index] for index in indexes.tolist()]
+    return None if items is None else items.take(indexes)
+
+
+def check(batch: Batch, step: str) -> None:
+    """Raises unless the batch that reaches ``step`` has the rows that its counts say."""
+    if not isinstance(batch, Batch):
+        raise CountError.because(
+            f"{step} got a {type(batch).__name__} where a Batch should be. "
+            "After Read, change rows with FilterRows and MapRows"
+        )
+    if not len(batch.rows) == len(batch.ids.positions) == batch.stats.rows:
+        raise CountError.because(
+            f"a batch from {batch.ids.path} reached {step} with {len(batch.rows):,} rows, "
+            f"and should have {batch.stats.rows:,}"
+        )

@@ -1,7 +1,7 @@
-"""Some rows of a table, column by column. Every file format is read into these."""
+"""Some rows of a table, column by column."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,12 +10,10 @@ from bson.datetime_ms import DatetimeMS
 from numpy.typing import NDArray
 
 from shardwright.core import field_values
+from shardwright.core.batch import Indexes
 from shardwright.core.fields import Kind
-from shardwright.core.strings import Indexes
 
 Mask = NDArray[np.bool_]
-# Documents that use their values as keys have no end of columns.
-MAX_COLUMNS = 10_000
 ARROW_TYPES: dict[Kind, pa.DataType] = {
     "int": pa.int64(),
     "float": pa.float64(),
@@ -25,18 +23,6 @@ ARROW_TYPES: dict[Kind, pa.DataType] = {
     "binary": pa.large_binary(),
 }
 _KINDS = {type: kind for kind, type in ARROW_TYPES.items()}
-
-
-class TableError(Exception):
-    """A file cannot be read on. Whoever opened it adds its name."""
-
-
-def check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise TableError(
-            f"there are more columns than the limit of {MAX_COLUMNS:,}. "
-            "If documents use values as keys, leave those out with --drop."
-        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,15 +76,46 @@ class Cells:
 NO_CELLS = Cells(np.empty(0, np.int64), [])
 
 
-@dataclasses.dataclass
-class Rows:
-    positions: Indexes
-    """Each row's number or offset in its file."""
-    paths: Collection[str]
-    """The columns that these rows have."""
-    cells: Callable[[str], Cells]
-    """Reads a column. A path that leads nowhere has no values."""
-    broken: list[tuple[int, str]] = dataclasses.field(default_factory=list)
-    """The position and the fault of each row in between that could not be read."""
-    documents: list[dict[str, Any]] | None = None
-    """The rows as they were decoded, in a format that has documents."""
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The rows of a batch, cast to a schema. Their items are int64, float64 or bytes."""
+
+    count: int
+    cells: Mapping[str, Cells]
+    kinds: Mapping[str, Kind]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each row as a user's step sees it, with str, bool and datetime, and None for a gap."""
+        rows = [dict.fromkeys(self.cells) for _ in range(self.count)]
+        for name, cells in self.cells.items():
+            for row, value in by_row(cells, _python_values(cells.items, self.kinds[name])):
+                rows[row][name] = value
+        return iter(rows)
+
+    def take(self, indexes: Indexes) -> Self:
+        """``indexes`` must rise."""
+        wanted = np.zeros(self.count, bool)
+        wanted[indexes] = True
+        numbers, taken = np.cumsum(wanted) - 1, {}
+        for name, cells in self.cells.items():
+            kept = cells.keep(wanted)
+            taken[name] = Cells(numbers[kept.rows], kept.items, kept.sizes)
+        return type(self)(int(wanted.sum()), taken, self.kinds)
+
+
+def by_row(cells: Cells, values: list[Any]) -> Iterator[tuple[int, Any]]:
+    """Each row that has a value, with that value or list. ``values`` stand for the items."""
+    if cells.sizes is not None:
+        ends = np.cumsum(cells.sizes)
+        values = [values[start:end] for start, end in zip(ends - cells.sizes, ends, strict=True)]
+    return zip(cells.rows.tolist(), values, strict=True)
+
+
+def _python_values(items: pa.Array, kind: Kind) -> list[Any]:
+    if kind == "date":
+        return [field_values.as_datetime(milliseconds) for milliseconds in items.to_pylist()]
+    values: list[Any] = items.cast(ARROW_TYPES[kind]).to_pylist()
+    return values

@@ -7,7 +7,7 @@ import xxhash
 
 # A shard's checksum, as ``xxh128sum`` prints it.
 Checksum = xxhash.xxh3_128
-# ``document_hash(raw, offset)``. Their sum is a range's digest, however the range was split.
+# ``document_hash(raw, offset)``. Their sum is a span's digest, however the span was split.
 document_hash = xxhash.xxh3_128_intdigest
 
 

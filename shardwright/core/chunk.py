@@ -1,125 +1,101 @@
-"""Cuts the input into units of work: one range of a large file, or several whole small files."""
+"""How the input is divided: files into spans, and spans into chunks of work."""
 
 import dataclasses
-import itertools
-import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
-
-from shardwright.sources.inputs import InputFile
-
-# Records are a little larger than their documents. With this margin a unit fills one shard, and
-# does not spill a few records into a second.
-_SHARD_FILL = 0.95
-# Smaller shards than this come from the writer's size cap, not from more units.
-_SMALLEST_TARGET = 16_000_000
-# A plan is good enough when its busiest worker has at most this much more than its share.
-_TOLERANCE = 1.05
-_ATTEMPTS = 6
+from typing import Any, Literal, NamedTuple, Self
 
 # How a position in a file is counted: in bytes from 0, or in rows from 1.
 Measure = Literal["offset", "row"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Part:
-    """The documents of a file that start in ``[start, stop)``."""
+class InputFile:
+    path: str
+    size: int
+    modified: float = 0.0
+    index: int = 0
+    """Its place among the inputs of a build."""
+    head: int | None = None
+    """Under ``--limit``: how many bytes of the (unpacked) content to read."""
+    last_position: int | None = None
+    """Under ``--limit``: the position of the last row to take from those bytes."""
+    collection: str | None = None
+    """In a ``mongodump`` archive: the ``database.collection`` that is the file's content."""
+    stamp: str | None = None
+    digest: str | None = None
+    """For ``rebuild``: the file's `Storage.stamp`, and a hash of its content."""
+
+    @property
+    def gzipped(self) -> bool:
+        # By name, since gzip's signature is also the length of a 560 kB document.
+        return self.path.lower().endswith(".gz")
+
+    @property
+    def packed(self) -> bool:
+        """Whether the content can only be read from its start."""
+        return self.gzipped or self.collection is not None
+
+    @property
+    def extent(self) -> int:
+        """How many of the stored bytes are read, as far as that is known beforehand."""
+        return self.size if self.head is None else min(self.size, self.head)
+
+
+@dataclasses.dataclass(frozen=True)
+class Span:
+    """The rows of a file that start at an offset in ``[start, stop)``.
+
+    A chunk has the spans that are to be read. A batch has the span that really was.
+    """
 
     file: InputFile
     start: int
     stop: int
     aligned: bool = True
-    """Whether a document is known to start at ``start``."""
+    """Whether a row is known to start at ``start``."""
     row: int = 1
-    """In a text file that was walked: the number of the row at ``start``."""
-    last: bool = False
-    """Whether a walk found that the file's content ends at ``stop``."""
+    """The number of the row at ``start``, in a format whose positions are row numbers."""
+    is_last: bool = False
+    """Whether the content was seen to end at ``stop``. A packed file's size does not tell."""
     copy: str | None = None
-    """A file with just this range, unpacked. The range then counts unpacked bytes."""
+    """A file with just this span, unpacked. The offsets then count unpacked bytes."""
     weight: float = 1.0
-    """How many stored bytes one of the range's stands for."""
+    """How many stored bytes one of the span's bytes stands for."""
+    digest: int = 0
+    """A hash of what was read. Those of neighbouring spans add up."""
+    error: str | None = None
+    """What stopped a read that began at a guess. It is the file's fault if the guess was right."""
+
+    @classmethod
+    def whole(cls, file: InputFile) -> Self:
+        return cls(file, 0, file.extent)
+
+    def to_json(self) -> list[Any]:
+        file, *rest = vars(self).values()
+        return [list(vars(file).values()), *rest]
+
+    @classmethod
+    def from_json(cls, values: list[Any]) -> Self:
+        return cls(InputFile(*values[0]), *values[1:])
 
 
 @dataclasses.dataclass(frozen=True)
-class Unit:
+class Chunk:
+    """What one worker reads at a time: one span of a large file, or several whole small files."""
+
     index: int
-    parts: tuple[Part, ...]
+    spans: tuple[Span, ...]
 
     @property
     def size(self) -> int:
-        return sum(part.stop - part.start for part in self.parts)
+        return sum(span.stop - span.start for span in self.spans)
 
 
-class Piece(NamedTuple):
-    """What one worker read of a unit without a break. Pieces sort in input order.
+class ChunkId(NamedTuple):
+    """Names what one worker read of a chunk. Ids sort in input order.
 
-    A unit is one piece, unless the runner split it while it was being read.
+    ``start`` is 0, unless the runner gave the rest of a running chunk to another worker. It counts
+    the bytes of the chunk's spans, laid end to end.
     """
 
-    unit: int
-    start: int
-
-
-class Place(NamedTuple):
-    """Where a document was found: the key of every element of a pipeline."""
-
-    path: str
-    offset: int
-    piece: Piece
-    measure: Measure = "offset"
-
-
-def plan(files: Sequence[InputFile], shard_size: int, workers: int) -> list[Unit]:
-    """Units of at most about one shard, in input order, that keep ``workers`` equally busy."""
-    total = sum(file.extent for file in files)
-    target = max(shard_size * _SHARD_FILL, _SMALLEST_TARGET)
-    rounds = max(1, math.ceil(total / target / workers))
-    best: list[Unit] = []
-    for attempt in range(_ATTEMPTS):
-        units = cut(files, max(1, math.ceil(total / (workers * (rounds + attempt)))))
-        if not best or _busiest(units, workers) * _TOLERANCE < _busiest(best, workers):
-            best = units
-        if _busiest(best, workers) <= total / workers * _TOLERANCE:
-            break
-    return best
-
-
-def dealing_order(units: Sequence[Unit]) -> list[Unit]:
-    """Largest first. Runners deal elements to workers in turn, by count and not by size."""
-    return sorted(units, key=lambda unit: -unit.size)
-
-
-def _busiest(units: Sequence[Unit], workers: int) -> int:
-    return sum(unit.size for unit in dealing_order(units)[::workers])
-
-
-def cut(files: Sequence[InputFile], target: int, unpack: bool = True) -> list[Unit]:
-    """Units of about ``target`` bytes, in input order.
-
-    The ranges of a packed file are shares of it, which `blocks.settle` unpacks. Where there is no
-    folder for that, pass ``unpack=False``.
-    """
-    groups: list[list[Part]] = []
-    for large, neighbours in itertools.groupby(files, lambda file: file.extent > target):
-        if large:
-            groups += ([part] for file in neighbours for part in _ranges(file, target, unpack))
-        else:
-            groups += _pack(list(neighbours), target)
-    return [Unit(index, tuple(parts)) for index, parts in enumerate(groups)]
-
-
-def _ranges(file: InputFile, target: int, unpack: bool) -> list[Part]:
-    count = math.ceil(file.extent / target) if unpack or not file.packed else 1
-    edges = [file.extent * index // count for index in range(count + 1)]
-    return [Part(file, start, stop, start == 0) for start, stop in itertools.pairwise(edges)]
-
-
-def _pack(files: Sequence[InputFile], target: int) -> list[list[Part]]:
-    """Lays small files end to end. Each joins the group in which its middle falls."""
-    groups: dict[int, list[Part]] = {}
-    position = 0
-    for file in files:
-        middle = position + (file.extent - 1) // 2
-        groups.setdefault(max(0, middle) // target, []).append(Part(file, 0, file.extent))
-        position += file.extent
-    return list(groups.values())
+    chunk: int
+    start: int = 0

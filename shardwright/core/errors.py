@@ -1,6 +1,8 @@
 """The errors that a user sees, and how they get back from a worker."""
 
-import re
+import dataclasses
+import errno
+from typing import Self
 
 
 class ShardwrightError(Exception):
@@ -31,11 +33,23 @@ class LockedError(ShardwrightError):
 
 
 class WrongGuessError(ShardwrightError):
-    """The ranges of a file do not tile it. A build with exact boundaries will."""
+    """A worker guessed wrongly where a BSON document starts. ``--exact-split`` does not guess."""
+
+
+class CountError(ShardwrightError):
+    """Rows were lost, repeated or reordered on their way through the pipeline."""
+
+    @classmethod
+    def because(cls, cause: str) -> Self:
+        return cls(f"not every row is accounted for, so nothing was published: {cause}.")
 
 
 class StoreError(ShardwrightError):
     """An object store failed a request. Unlike our other errors, this may pass on a retry."""
+
+
+class ReadError(Exception):
+    """The rest of a file cannot be read. Whoever opened the file adds its name."""
 
 
 def printable(text: str) -> str:
@@ -43,42 +57,36 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-_FINAL = {
-    kind.__name__: kind for kind in (GateError, ShardwrightError, UsageError, WrongGuessError)
-}
-_RAISED = re.compile(
-    r"^(?P<kind>[\w.]*(?:Error|Exception))(?:: (?P<message>.*?))?(?: \[while running '.*)?$",
-    re.MULTILINE,
-)
-_ABOUT_A_FILE = re.compile(r"\[Errno \d+\] (?P<cause>[^:]+): (['\"])(?P<path>.+)\2$")
+_KINDS = {kind.__name__: kind for kind in ShardwrightError.__subclasses__()}
 
 
-def ours_in(text: str) -> ShardwrightError | None:
-    """The error of ours that a traceback shows, if it is one that no retry can mend."""
-    for found in _RAISED.finditer(text):
-        module, _, name = found["kind"].rpartition(".")
-        if module == __name__ and name in _FINAL:
-            return _FINAL[name](found["message"])
-    return None
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """An exception as data, which a worker sends to the launcher."""
 
+    kind: str
+    message: str
+    is_final: bool = False
+    """Whether a retry would only fail again."""
 
-def from_traceback(text: str) -> ShardwrightError:
-    """Recovers what a worker raised. Runners hand a failure back as the text of a traceback."""
-    if error := ours_in(text):
-        return error
-    if "No space left on device" in text or "Disk quota exceeded" in text:
-        return ShardwrightError(
-            "the disk is full, so nothing was published. Free some space, "
-            "or put the output or --temp-dir on a larger disk."
-        )
-    raised = [(found["kind"], found["message"]) for found in _RAISED.finditer(text)]
-    kind, message = raised[-1] if raised else ("", text.strip().split("\n")[0])
-    if kind == f"{__name__}.{StoreError.__name__}":
-        return StoreError(message)
-    if about := _ABOUT_A_FILE.search(message or ""):
-        return ShardwrightError(f"{about['path']}: {about['cause']}")
-    # RuntimeError is how runners wrap a failure, and says nothing itself.
-    cause = message if kind in ("RuntimeError", "") else ": ".join(filter(None, (kind, message)))
-    return ShardwrightError(
-        f"the job failed: {cause}. Set SHARDWRIGHT_DEBUG=1 to see where it happened."
-    )
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        if isinstance(error, ShardwrightError):
+            return cls(type(error).__name__, str(error), not isinstance(error, StoreError))
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return cls(
+                ShardwrightError.__name__,
+                "the disk is full, so nothing was published. Free some space, "
+                "or put the output or --temp-dir on a larger disk.",
+            )
+        if isinstance(error, OSError) and error.filename:
+            return cls(ShardwrightError.__name__, f"{error.filename}: {error.strerror}")
+        return cls.unforeseen(": ".join(filter(None, (type(error).__name__, str(error)))))
+
+    @classmethod
+    def unforeseen(cls, cause: str) -> Self:
+        advice = "Set SHARDWRIGHT_DEBUG=1 to see where it happened."
+        return cls(ShardwrightError.__name__, f"the job failed: {cause}. {advice}")
+
+    def to_error(self) -> ShardwrightError:
+        return _KINDS.get(self.kind, ShardwrightError)(self.message)

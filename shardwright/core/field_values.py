@@ -1,4 +1,7 @@
-"""What one value of a document or a table becomes in an Example. Every faster path must agree."""
+"""What one value of a document or a table becomes in an Example.
+
+The code that converts whole columns at once must give the same values.
+"""
 
 import contextlib
 import datetime
@@ -32,6 +35,7 @@ STORED_AS: dict[Kind, FeatureType] = {
 EXACT_DOUBLES = 2**53
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|inf|infinity)", re.I | re.ASCII)
+_EPOCH = datetime.datetime(1970, 1, 1)
 _TRUTHS = {"true": 1, "false": 0, "yes": 1, "no": 0, "1": 1, "0": 0}
 _KINDS: dict[type, Kind] = {
     bool: "bool",
@@ -78,6 +82,14 @@ def plain(value: Any) -> Any:
         case decimal.Decimal():
             return None if value.is_nan() else value
     return json_util.dumps(value)
+
+
+def as_datetime(milliseconds: int) -> datetime.datetime | DatetimeMS:
+    """In UTC and without a zone, as pymongo gives it, unless Python cannot hold its year."""
+    try:
+        return _EPOCH + datetime.timedelta(milliseconds=milliseconds)
+    except OverflowError:
+        return DatetimeMS(milliseconds)
 
 
 def kind_of(value: Any) -> Kind:

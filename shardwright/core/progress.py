@@ -12,7 +12,7 @@ _listener: Callable[[int], None] | None = None
 
 
 def listen(listener: Callable[[int], None]) -> None:
-    """From now on, calls ``listener`` with the size of each read from a watched stream."""
+    """From now on, calls ``listener`` with the number of bytes of each `advance`."""
     global _listener
     _listener = listener
 
@@ -22,7 +22,6 @@ def advance(count: float) -> None:
         _listener(round(count))
 
 
-def watched(stream: IO[bytes], weight: float = 1.0) -> IO[bytes]:
-    """``weight`` is how many bytes of the input one byte of this stream stands for."""
-    wrapped = CallbackIOWrapper(lambda count: advance(count * weight), stream, "read")
-    return cast(IO[bytes], wrapped) if _listener else stream
+def watched(stream: IO[bytes]) -> IO[bytes]:
+    """The stream, with an `advance` for each read."""
+    return cast(IO[bytes], CallbackIOWrapper(advance, stream, "read")) if _listener else stream

@@ -1,18 +1,25 @@
-"""What the records of a build held of each feature. The manifest's features are their sum."""
+"""The counts that travel with each batch, and add up to those of the manifest.
 
+They are data, which a runner discards with a failed bundle. Beam's metrics would count a retry
+twice.
+"""
+
+import collections
 import dataclasses
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.example import FeatureType
 
-_TYPES: dict[type, FeatureType] = {int: "int64", float: "float", bytes: "bytes", str: "bytes"}
+# An input that has gone wrong can have a new column to warn of in every row.
+_MOST_WARNINGS = 50
 
 
 @dataclasses.dataclass(frozen=True)
-class Tally:
+class FeatureStats:
+    """What some records hold of one feature."""
+
     type: FeatureType | None
     """None for as long as only empty lists were seen."""
     shape: tuple[int | None, ...]
@@ -23,48 +30,68 @@ class Tally:
     """The least and the greatest of the finite numbers. Those of an int64 stay exact."""
 
 
-def add(total: dict[str, Tally], more: Mapping[str, Tally]) -> None:
-    """Adds ``more`` to ``total``."""
-    for name, tally in more.items():
-        total[name] = _sum(name, total[name], tally) if name in total else tally
+@dataclasses.dataclass
+class Stats:
+    read: int = 0
+    added: int = 0
+    """How many more rows there are because a step made several of one."""
+    dropped: int = 0
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """The manifest's statistics: the dropped rows by their reason, repairs and the like."""
+    encoded: int = 0
+    """How many records ``features`` describes."""
+    features: dict[str, FeatureStats] = dataclasses.field(default_factory=dict)
+    columns: list[dict[str, Any]] | None = None
+    """The schema by which a table was read."""
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    hint: str | None = None
+    """For the error if no record results. It goes on from "none of 80 documents"."""
+
+    @property
+    def rows(self) -> int:
+        """How many rows there must be."""
+        return self.read + self.added - self.dropped
+
+    def add(self, other: Self) -> None:
+        self.read += other.read
+        self.added += other.added
+        self.dropped += other.dropped
+        self.encoded += other.encoded
+        for name, count in other.counts.items():
+            self.counts[name] += count
+        for name, more in other.features.items():
+            known = self.features.get(name)
+            self.features[name] = _sum(name, known, more) if known else more
+        self.columns = self.columns or other.columns
+        self.hint = self.hint or other.hint
+        for warning in other.warnings:
+            if len(self.warnings) < _MOST_WARNINGS and warning not in self.warnings:
+                self.warnings.append(warning)
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        total = cls()
+        for part in parts:
+            total.add(part)
+        return total
 
 
-def of_rows(rows: Sequence[Mapping[str, Any]]) -> dict[str, Tally]:
-    """For rows of plain Python values, as `example.encode` takes them."""
-    names = sorted(set().union(*rows))
-    return {name: _of_values(name, [row[name] for row in rows if name in row]) for name in names}
-
-
-def _of_values(name: str, values: list[Any]) -> Tally:
-    present, kinds = len(values), set(map(type, values))
-    shape: tuple[int | None, ...] = ()
-    if list in kinds:
-        lists = [value if isinstance(value, list) else [value] for value in values]
-        lengths = set(map(len, lists))
-        shape = (lengths.pop() if len(lengths) == 1 else None,)
-        values = [item for items in lists for item in items]
-        kinds = set(map(type, values))
-    kind = _one_type(name, (_TYPES[kind] for kind in kinds))
-    numbers = [] if kind == "bytes" else list(filter(math.isfinite, values))
-    return Tally(kind, shape, present, (min(numbers), max(numbers)) if numbers else None)
-
-
-def _sum(name: str, one: Tally, other: Tally) -> Tally:
-    shapes = {tally.shape for tally in (one, other) if tally.present} or {one.shape}
+def _sum(name: str, one: FeatureStats, other: FeatureStats) -> FeatureStats:
+    shapes = {each.shape for each in (one, other) if each.present} or {one.shape}
     ends = [*(one.range or ()), *(other.range or ())]
-    return Tally(
-        _one_type(name, (one.type, other.type)),
+    return FeatureStats(
+        one_type(name, (one.type, other.type)),
         shapes.pop() if len(shapes) == 1 else (None,),
         one.present + other.present,
         (min(ends), max(ends)) if ends else None,
     )
 
 
-def _one_type(name: str, kinds: Iterable[FeatureType | None]) -> FeatureType | None:
+def one_type(name: str, kinds: Iterable[FeatureType | None]) -> FeatureType | None:
     found = sorted({kind for kind in kinds if kind})
     if len(found) > 1:
         raise ShardwrightError(
-            f"{name} is {' in some documents and '.join(found)} in others. "
-            f"State its type: --feature {name}=PATH:TYPE."
+            f"{name} is {' in some rows and '.join(found)} in others. "
+            f"Give it one type: with --feature {name}=PATH:TYPE, or in a step of your own."
         )
     return found[0] if found else None

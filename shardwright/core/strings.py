@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Indexes = NDArray[np.int64]
+from shardwright.core.batch import Indexes
+
 _NOTHING = pa.scalar(b"", pa.large_binary())
 
 

@@ -1,104 +1,85 @@
-"""Balances the books of a run. Nothing is published unless they balance."""
+"""Proves that every row of the input was written once, or counted under a reason."""
 
-import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from shardwright.core.errors import ShardwrightError, WrongGuessError
-from shardwright.core.ledger import NO_UNIT, Entry
+from shardwright.core.chunk import InputFile, Span
+from shardwright.core.errors import CountError, ShardwrightError, WrongGuessError
+from shardwright.core.options import allowed
+from shardwright.core.stats import Stats
+from shardwright.core.step import REASON_MARK
 from shardwright.core.wording import counted, some
-from shardwright.dataset.runs import Run
-from shardwright.planning.settings import allowed
+from shardwright.dataset.results import SORTED, ChunkResult, named
 from shardwright.sources import coverage
 
 
-def audit(run: Run, steps: Sequence[str], entries: Sequence[Entry]) -> None:
-    """Raises unless all input was read once, every step got what the last gave, and enough is left.
+def check_batches(results: Sequence[ChunkResult], chunks: Collection[int]) -> None:
+    """Raises unless each batch of each of ``chunks`` arrived once. ``results`` are sorted."""
+    if lost := set(chunks) - {result.id.chunk for result in results if not result.id.start}:
+        raise CountError.because(f"no batch of chunk {min(lost)} reached the writer")
+    for id, own in itertools.groupby(results, lambda result: result.id):
+        expected, has_ended = 0, False
+        for result in own:
+            if has_ended or result.first_batch < expected:
+                raise CountError.because(f"batch {result.first_batch} of {named(id)} came twice")
+            if result.first_batch > expected:
+                has_ended = False
+                break
+            expected, has_ended = expected + result.batches, result.is_last
+        if not has_ended:
+            raise CountError.because(f"batch {expected} of {named(id)} did not reach the writer")
 
-    ``steps`` are in the order of the pipeline, from the read to the write.
-    """
-    read = [
-        f for at, f in enumerate(run.files) if not (run.supervisor and run.supervisor.covers(at))
-    ]
+
+def check_coverage(files: Iterable[InputFile], spans: Iterable[Span], has_guessed: bool) -> None:
     try:
-        coverage.prove(read, (span for entry in entries for span in entry.spans))
+        coverage.check(files, spans)
     except WrongGuessError as error:
-        if run.settings.exact_split:
-            raise _unbalanced(str(error).removesuffix(". Run again with --exact-split.")) from None
-        raise
-    balance(steps, entries)
-    records = sum(shard.records for entry in entries for shard in entry.shards)
-    _check_rejects(run, records, entries)
-    if not records:
-        raise _nothing_built(run, steps[0], entries)
+        if has_guessed:
+            raise
+        raise CountError.because(str(error).partition(". Run again")[0]) from None
 
 
-def balance(steps: Sequence[str], entries: Sequence[Entry]) -> None:
-    """Compares neighbouring steps piece by piece, so that a loss and a repeat cannot cancel."""
-    books: dict[tuple[str, str], collections.Counter[tuple[int, int]]]
-    books = collections.defaultdict(collections.Counter)
-    for entry in entries:
-        books[entry.step, "taken"][entry.piece] += entry.taken
-        books[entry.step, "given"][entry.piece] += entry.given
-    for giver, taker in itertools.pairwise(steps):
-        given, taken = books[giver, "given"], books[taker, "taken"]
-        for piece in sorted(given | taken):
-            if given[piece] != taken[piece]:
-                raise _unbalanced(
-                    f"in unit {piece[0]}, {giver} gave {given[piece]:,} "
-                    f"and {taker} took {taken[piece]:,}"
-                )
-    for step in {entry.step for entry in entries if entry.piece.unit == NO_UNIT} - {steps[-1]}:
-        # This step deals the records to new pieces, so only its totals can be compared.
-        came, went = books[step, "taken"].total(), books[step, "given"].total()
-        removed = sum(entry.counts["duplicates"] for entry in entries)
-        if came != went + removed:
-            raise _unbalanced(f"{step} took {came:,}, removed {removed:,} and gave {went:,}")
+def check_rows(results: Sequence[ChunkResult], was_sorted: bool) -> None:
+    """Holds each result to its own counts, so that a loss and a repeat cannot cancel."""
+    for result in results:
+        if result.written != result.stats.rows:
+            raise CountError.because(
+                f"{named(result.id)} has {result.stats.rows:,} records, "
+                f"and {result.written:,} were written"
+            )
+    if was_sorted:  # The sort mixes the chunks, so only its totals can be compared.
+        went_in = sum(result.written for result in results if result.id.chunk >= 0)
+        came_out = sum(result.written for result in results if result.id.chunk == SORTED)
+        removed = sum(result.stats.counts["duplicates"] for result in results)
+        if went_in != came_out + removed:
+            raise CountError.because(
+                f"the sort took {went_in:,} records, removed {removed:,} and gave {came_out:,}"
+            )
 
 
-def first_reject(entries: Sequence[Entry]) -> str | None:
-    ordered = sorted(entries, key=lambda entry: entry.piece)
-    return next((entry.first_reject for entry in ordered if entry.first_reject), None)
-
-
-def _unbalanced(cause: str) -> ShardwrightError:
-    return ShardwrightError(
-        f"the books do not balance: {cause}. Nothing was published. Run the build again."
-    )
-
-
-def _check_rejects(run: Run, records: int, entries: Sequence[Entry]) -> None:
-    rejected = sum(entry.counts["rejected"] for entry in entries)
-    records += sum(entry.counts["duplicates"] for entry in entries)
-    if records and rejected > allowed(run.settings.max_rejects, records + rejected):
+def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | None) -> None:
+    rejected, records = stats.counts["rejected"], records + stats.counts["duplicates"]
+    if rejected > allowed(max_rejects, records + rejected):
         raise ShardwrightError(
             f"{counted(rejected, 'reject')} beside {counted(records, 'record')} "
-            f"({rejected / (records + rejected):.1%}) is past --max-rejects "
-            f"{run.settings.max_rejects}, so nothing was published. "
-            f"One is {first_reject(entries)}. "
+            f"({rejected / (records + rejected):.1%}) is past --max-rejects {max_rejects}, "
+            f"so nothing was published. One is {example}. "
             "Raise --max-rejects to build without them and have them all listed."
         )
 
 
-def _nothing_built(run: Run, read: str, entries: Sequence[Entry]) -> ShardwrightError:
-    documents = sum(entry.taken for entry in entries if entry.step == read)
-    advice = "Check the input."
-    found = {path: binary for entry in entries for path, binary in entry.fields.items()}
-    if found and not any(entry.features for entry in entries):
-        paths = sorted(found, key=lambda path: not found[path])
-        listed = some([f"{path} (binary)" if found[path] else path for path in paths], 20)
-        cause = (
-            f"none of {counted(documents, 'document')} has a sound picture at "
-            f"{getattr(run.settings, 'image', '')}. Their fields are {listed}"
-        )
-        advice = "Name the picture's with --image PATH."
-    elif reject := first_reject(entries):
-        cause = f"everything was rejected, such as {reject}"
-    elif filtered := sum(entry.counts["filtered"] for entry in entries):
-        cause = f"--where left out {counted(filtered, 'row')} of {documents:,}"
-    elif documents:
-        cause = f"none of {counted(documents, 'document')} has any value"
-    else:
-        cause = "there are no documents"
-    inputs = some([file.path for file in run.files])
-    return ShardwrightError(f"no records to write from {inputs}: {cause}. {advice}")
+def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> ShardwrightError:
+    """The error for a run that has no record."""
+    documents, filtered = counted(stats.read, "document"), stats.counts["filtered"]
+    cause = f"none of {documents} has any value" if stats.read else "there are no documents"
+    if stats.hint and not stats.features:
+        cause = f"none of {documents} {stats.hint}"
+    elif reject:
+        cause = f"everything{' else' * bool(filtered)} was rejected, such as {reject}"
+    elif filtered:
+        reasons = [name.partition(REASON_MARK)[2] for name, count in stats.counts.items() if count]
+        who = some([f"the filter {reason!r}" for reason in reasons if reason]) or "--where"
+        cause = f"{who} left out {counted(filtered, 'row')} of {stats.read + stats.added:,}"
+    advice = "" if cause.endswith(".") else ". Check the input."
+    source = f" from {some(paths)}" if paths else ""
+    return ShardwrightError(f"no records to write{source}: {cause}{advice}")

@@ -9,19 +9,14 @@ from collections.abc import Iterator, Sequence
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import versions
+from shardwright.dataset.classes import MAX_CLASSES
 from shardwright.dataset.manifest import Classes, Level
-from shardwright.dataset.vocabulary import MAX_CLASSES
-from shardwright.planning.settings import BuildSettings
 from shardwright.storage import Storage, folders
 
 _DELIMITERS = ",;\t|"
 _MAX_BYTES = 500_000_000
 
 _Row = tuple[int, list[str]]
-
-
-def of(settings: BuildSettings) -> Classes | None:
-    return read(settings.classes, settings.target or "") if settings.classes else None
 
 
 def read(location: str, target: str) -> Classes:

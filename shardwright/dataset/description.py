@@ -1,140 +1,125 @@
-"""Turns the audited ledger entries of a run into its manifest and its lists."""
+"""Adds up the results of a run to its manifest."""
 
-import collections
-import heapq
+import dataclasses
 import importlib.metadata
 import itertools
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from shardwright.core import checksums, stats
+from shardwright.core import checksums
 from shardwright.core.errors import ShardwrightError
-from shardwright.core.ledger import CLASS_COUNTS, NO_UNIT, Entry
+from shardwright.core.stats import Stats
 from shardwright.core.wording import some
-from shardwright.dataset import manifest, tfds, vocabulary
-from shardwright.dataset.runs import Run
-from shardwright.planning.settings import BuildSettings
-from shardwright.steps.splitting import DEFAULT_SPLIT
+from shardwright.dataset import classes, manifest, results, side_files, tfds
+from shardwright.dataset.results import ChunkResult
+from shardwright.dataset.staged_plan import StagedPlan
 from shardwright.storage.folders import Folder
+from shardwright.tfrecord.compression import Compression
 from shardwright.tfrecord.shard_writer import StagedShard
 
 # The libraries that decide, beside input and options, which bytes a record or a shard has.
 _LIBRARIES = ("shardwright", "isal", "pillow", "pymongo", "simplejpeg")
-_LISTS = {manifest.REJECTS: "rejected", manifest.REPAIRS: "repaired"}
-# Settings that decide where and how a build runs, and not what it writes.
-_CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Specification:
+    """What is known of a dataset before any row is read."""
+
+    pipeline: str
+    """The command that made the pipeline, or ``custom``."""
+    compression: Compression
+    splits: Sequence[str]
+    target: str | None
+    classes: manifest.Classes | None
+    """Those that ``--classes`` lists."""
+    has_pictures: bool
+    named_features: Sequence[str]
+    """Features that were asked for, and so deserve a warning if no record has them."""
+    dedupe: bool
+    tfds: bool
+    options: dict[str, Any]
+    """For the manifest to record."""
 
 
 def describe(
-    run: Run, read: str, entries: Sequence[Entry], staging: Folder
+    spec: Specification,
+    run_id: str,
+    plan: StagedPlan,
+    found: Sequence[ChunkResult],
+    staging: Folder,
+    earlier: manifest.Classes | None = None,
 ) -> tuple[manifest.Manifest, dict[str, str]]:
-    """The manifest, and the published name of each staged shard. ``read`` is the first step."""
-    settings, entries = run.settings, sorted(entries, key=lambda entry: entry.piece)
-    by_unit: dict[int, list[Entry]] = collections.defaultdict(
-        list, {u.index: [] for u in run.units}
-    )
-    for entry in entries:
-        by_unit[entry.piece.unit].append(entry)
-    numbers = {unit: index for index, unit in enumerate(sorted(by_unit.keys() - {NO_UNIT}))}
-    splits, names = _splits(run, entries, numbers)
-    statistics, features = _statistics(read, entries), _features(entries)
-    if run.pipeline == "images":
-        features[manifest.PICTURE].picture = True
-    lists = {**_LISTS, manifest.DUPLICATES: "duplicates"} if settings.dedupe else _LISTS
-    classes, warnings = _classes(run, entries, staging, splits, features)
+    """The manifest, and the name under which each staged file is to be published.
+
+    ``found`` are sorted. ``earlier`` are the classes of the last version, which keep their indexes.
+    """
+    header, total = plan.header(), input_stats(found)
+    chunks = [planned.chunk.index for planned in plan.chunks()]
+    splits, names = _splits(spec, found, set(chunks))
+    statistics, features = _statistics(total), _features(total, spec.has_pictures)
+    lists = {**results.LISTS, "duplicates": manifest.DUPLICATES} if spec.dedupe else results.LISTS
+    counts = classes.add_up(results.lines(results.CLASS_COUNTS, found, staging))
+    described, warnings = _classes(spec, spec.classes or earlier, counts, splits, features)
     warnings += [f"{name} got no records" for name, split in splits.items() if not split.records]
-    warnings += [f"no record has {n}" for n in settings.named_features if n not in features]
-    described = manifest.Manifest(
+    warnings += [f"no record has {name}" for name in spec.named_features if name not in features]
+    of_chunks = (line for result in found for line in result.stats.warnings)
+    dataset = manifest.Manifest(
         format_version=1,
-        pipeline=run.pipeline,
-        run=run.id,
+        pipeline=spec.pipeline,
+        run=run_id,
         records=sum(split.records for split in splits.values()),
-        fingerprint=checksums.total(s.fingerprint for entry in entries for s in entry.shards),
-        compression=settings.compression,
+        fingerprint=checksums.total(s.fingerprint for result in found for s in result.shards),
+        compression=spec.compression,
         features=features,
-        target=settings.target if settings.target in features else None,
-        columns=next((entry.columns for entry in entries if entry.columns), None),
-        warnings=[*dict.fromkeys(line for entry in entries for line in entry.warnings), *warnings],
+        target=spec.target if spec.target in features else None,
+        columns=total.columns,
+        warnings=[*header.warnings, *dict.fromkeys(of_chunks), *warnings],
         statistics=statistics,
-        lists={name: statistics.get(count, 0) for name, count in lists.items()},
-        extras=[tfds.INFO, tfds.FEATURES] if settings.tfds else [],
-        options=options(settings),
+        lists={name: statistics.get(statistic, 0) for statistic, name in lists.items()},
+        extras=[tfds.INFO, tfds.FEATURES] if spec.tfds else [],
+        options={**spec.options, "exact_split": header.exact_split},
         versions=versions(),
         splits=splits,
-        inputs=[manifest.Input(path=f.path, bytes=f.size, modified=f.modified) for f in run.files],
-        units=[_unit(read, by_unit[unit]) for unit in numbers],
-        classes=classes,
+        inputs=list(itertools.islice(_inputs(plan), manifest.MAX_INPUTS_LISTED + 1)),
+        units=[],
+        classes=described,
     )
-    return described, names
+    units = _units(chunks, found, staging)
+    if len(dataset.inputs) <= manifest.MAX_INPUTS_LISTED:
+        dataset.units = list(units)
+        return dataset, names
+    dataset.format_version, dataset.inputs = 2, []
+    dataset.side_files = {
+        "inputs": side_files.write(staging, "inputs.jsonl", _inputs(plan)),
+        "units": side_files.write(staging, "units.jsonl", units),
+    }
+    return dataset, names | {file.name: file.name for file in dataset.side_files.values()}
 
 
-def options(settings: BuildSettings) -> dict[str, Any]:
-    return settings.model_dump(mode="json", exclude=_CIRCUMSTANCES)
+def input_stats(found: Sequence[ChunkResult]) -> Stats:
+    """Those of the whole run. The sorted shards are left out, which hold the same rows again."""
+    return Stats.total(result.stats for result in found if result.id.chunk != results.SORTED)
+
+
+def versions() -> dict[str, str]:
+    installed = (d for name in _LIBRARIES for d in importlib.metadata.distributions(name=name))
+    return {found.name.lower(): found.version for found in installed}
 
 
 def _splits(
-    run: Run, entries: Sequence[Entry], units: dict[int, int]
+    spec: Specification, found: Sequence[ChunkResult], chunks: set[int]
 ) -> tuple[dict[str, manifest.Split], dict[str, str]]:
     names, splits = {}, {}
-    for split in run.settings.split or [DEFAULT_SPLIT]:
+    for split in spec.splits:
         staged = [
-            (units.get(e.piece.unit), s) for e in entries for s in e.shards if s.split == split
+            (result.id.chunk, s) for result in found for s in result.shards if s.split == split
         ]
-        for index, (_, shard) in enumerate(staged):
-            names[shard.name] = manifest.shard_name(
-                split, index, len(staged), run.settings.compression
-            )
-        shards = [_shard(names[shard.name], unit, shard) for unit, shard in staged]
+        shards = []
+        for index, (chunk, shard) in enumerate(staged):
+            names[shard.name] = manifest.shard_name(split, index, len(staged), spec.compression)
+            shards.append(_shard(names[shard.name], chunk if chunk in chunks else None, shard))
         splits[split] = manifest.Split(records=sum(s.records for s in shards), shards=shards)
     return splits, names
-
-
-def _classes(
-    run: Run,
-    entries: Sequence[Entry],
-    staging: Folder,
-    splits: dict[str, manifest.Split],
-    features: dict[str, manifest.Feature],
-) -> tuple[manifest.Classes | None, list[str]]:
-    """The classes, and what to warn about."""
-    name = run.settings.target
-    target = features.get(name or "")
-    if run.settings.classes and target and (target.shape or target.type == "float"):
-        raise ShardwrightError(f"--classes needs {name} to be one whole number or text a record.")
-    counts = vocabulary.add_up(staged_lines(CLASS_COUNTS, entries, staging))
-    if counts is None:
-        return None, [f"{name} has over {vocabulary.MAX_CLASSES:,} values, so it has no classes"]
-    classes = vocabulary.describe(run.classes, counts, splits, target)
-    if not classes:
-        return None, []
-    filled = {split: own for split, own in classes.counts.items() if splits[split].records}
-    warnings = list(vocabulary.gaps(classes.values, filled))
-    words = [repr(value) for value in classes.values if isinstance(value, str)]
-    if words and target and target.type == "int64":
-        warnings.append(f"{name} holds whole numbers, but its classes include {some(words)}")
-    return classes, warnings
-
-
-def staged_lines(name: str, entries: Iterable[Entry], staging: Folder) -> Iterator[bytes]:
-    """What the entries staged of one list, an entry at a time."""
-    for entry in entries:
-        if name in entry.lists:
-            with staging.open(entry.lists[name]) as file:
-                yield from file
-
-
-def lines(name: str, run: Run, entries: Sequence[Entry], staging: Folder) -> Iterator[bytes]:
-    """The lines of one list in input order, merged from what each step staged."""
-    order = {file.path: index for index, file in enumerate(run.files)}
-
-    def position(line: bytes) -> tuple[int, int]:
-        listed = json.loads(line)
-        return order[listed["file"]], listed.get("offset", listed.get("row"))
-
-    listing = sorted((e for e in entries if name in e.lists), key=lambda e: (e.piece, e.step))
-    for _, piece in itertools.groupby(listing, key=lambda entry: entry.piece):
-        yield from heapq.merge(*(staged_lines(name, [e], staging) for e in piece), key=position)
 
 
 def _shard(name: str, unit: int | None, staged: StagedShard) -> manifest.Shard:
@@ -148,45 +133,66 @@ def _shard(name: str, unit: int | None, staged: StagedShard) -> manifest.Shard:
     )
 
 
-def _unit(read: str, entries: Sequence[Entry]) -> manifest.Unit:
-    spans = (span for entry in entries for span in entry.spans if span.stop > span.start)
-    ranges = []
-    for path, group in itertools.groupby(spans, key=lambda span: span.path):
-        run = list(group)
-        digest = checksums.total(span.digest for span in run)
-        ranges.append(
-            manifest.Range(path=path, start=run[0].start, stop=run[-1].stop, digest=digest)
+def _classes(
+    spec: Specification,
+    known: manifest.Classes | None,
+    counts: classes.Counts | None,
+    splits: Mapping[str, manifest.Split],
+    features: Mapping[str, manifest.Feature],
+) -> tuple[manifest.Classes | None, list[str]]:
+    """The classes, and what to warn about."""
+    name, target = spec.target, features.get(spec.target or "")
+    if spec.classes and target and (target.shape or target.type == "float"):
+        raise ShardwrightError(f"--classes needs {name} to be one whole number or text a record.")
+    if counts is None:
+        return None, [f"{name} has over {classes.MAX_CLASSES:,} values, so it has no classes"]
+    if not (described := classes.describe(known, counts, splits, target)):
+        return None, []
+    filled = {split: own for split, own in described.counts.items() if splits[split].records}
+    warnings = list(classes.gaps(described.values, filled))
+    words = [repr(value) for value in described.values if isinstance(value, str)]
+    if words and target and target.type == "int64":
+        warnings.append(f"{name} holds whole numbers, but its classes include {some(words)}")
+    return described, warnings
+
+
+def _inputs(plan: StagedPlan) -> Iterator[manifest.Input]:
+    for file in plan.files():
+        yield manifest.Input(
+            path=file.path, bytes=file.size, modified=file.modified, digest=file.digest
         )
-    return manifest.Unit(inputs=ranges, statistics=_statistics(read, entries))
 
 
-def _statistics(read: str, entries: Iterable[Entry]) -> dict[str, int]:
-    counts = collections.Counter(dict.fromkeys(("documents", *_LISTS.values()), 0))
-    for entry in entries:
-        counts.update(entry.counts)
-        counts["documents"] += entry.taken if entry.step == read else 0
+def _units(
+    chunks: Sequence[int], found: Sequence[ChunkResult], staging: Folder
+) -> Iterator[manifest.Unit]:
+    by_chunk = results.by_chunk(found)
+    for chunk in chunks:
+        spans = (span for span in results.spans(by_chunk[chunk], staging) if span.stop > span.start)
+        ranges = []
+        for path, group in itertools.groupby(spans, key=lambda span: span.file.path):
+            own = list(group)
+            digest = checksums.total(span.digest for span in own)
+            ranges.append(
+                manifest.Range(path=path, start=own[0].start, stop=own[-1].stop, digest=digest)
+            )
+        yield manifest.Unit(inputs=ranges, statistics=_statistics(input_stats(by_chunk[chunk])))
+
+
+def _statistics(stats: Stats) -> dict[str, int]:
+    counts = {**dict.fromkeys(results.LISTS, 0), **stats.counts, "documents": stats.read}
     return dict(sorted(counts.items()))
 
 
-def _features(entries: Iterable[Entry]) -> dict[str, manifest.Feature]:
-    total: dict[str, stats.Tally] = {}
-    made = 0
-    for entry in entries:
-        stats.add(total, entry.features)
-        made += entry.given if entry.features else 0
+def _features(stats: Stats, has_pictures: bool) -> dict[str, manifest.Feature]:
     return {
         name: manifest.Feature(
-            type=tally.type or "bytes",
-            shape=list(tally.shape),
-            present=tally.present,
-            missing=made - tally.present,
-            range=tally.range,
-            picture=False,
+            type=found.type or "bytes",
+            shape=list(found.shape),
+            present=found.present,
+            missing=stats.encoded - found.present,
+            range=found.range,
+            picture=has_pictures and name == manifest.PICTURE and found.present == stats.encoded,
         )
-        for name, tally in total.items()
+        for name, found in stats.features.items()
     }
-
-
-def versions() -> dict[str, str]:
-    installed = (d for name in _LIBRARIES for d in importlib.metadata.distributions(name=name))
-    return {found.name.lower(): found.version for found in installed}

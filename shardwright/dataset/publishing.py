@@ -5,25 +5,24 @@ one comes last. Before either, a journal names every file that will be moved or 
 lets the next run tell our leftovers from a user's files.
 """
 
-import contextlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 import pydantic
 
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import LockedError, ShardwrightError
 from shardwright.core.wording import some
-from shardwright.dataset import manifest, tfds, versions
+from shardwright.dataset import manifest, runs, tfds, versions
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Run
 from shardwright.dataset.side_files import FileName
-from shardwright.storage import disk
 from shardwright.storage.folders import Folder, is_remote
 
 _JOURNAL = "journal.json"
 _JOURNALED = pydantic.TypeAdapter(list[FileName])
 # What systems put into a folder that its owner would call empty.
 _LITTER = {".DS_Store", "lost+found/"}
+_RESERVED = (manifest.REJECTS, manifest.REPAIRS, manifest.DUPLICATES, tfds.INFO, tfds.FEATURES)
 
 
 def check_room(folder: Folder, overwrite: bool) -> Manifest | None:
@@ -41,87 +40,134 @@ def check_room(folder: Folder, overwrite: bool) -> Manifest | None:
         raise ShardwrightError(
             f"{folder.location} already holds a dataset. Name another folder, or pass --overwrite."
         )
-    foreign = sorted(names - _journaled(folder) - (old.files if old else set()))
+    foreign = sorted(names - _journaled(_journals(folder)) - (old.files if old else set()))
     if foreign and not overwrite:
         raise ShardwrightError(
             f"{folder.location} is not empty: it holds {some(foreign)}. Name an empty folder."
         )
-    reserved = (manifest.REJECTS, manifest.REPAIRS, manifest.DUPLICATES, tfds.INFO, tfds.FEATURES)
     if in_the_way := [
-        n for n in foreign if n.rstrip("/") in reserved or manifest.looks_like_shard(n)
+        n for n in foreign if n.rstrip("/") in _RESERVED or manifest.looks_like_shard(n)
     ]:
-        raise ShardwrightError(
-            f"{folder.location} holds {some(in_the_way)}, which would pass for part of the dataset "
-            "but is not ours to delete. Move it away, or name another folder."
-        )
+        raise _not_ours(folder, in_the_way)
     return old
 
 
-@contextlib.contextmanager
-def claimed(folder: Folder, overwrite: bool) -> Iterator[None]:
-    """Takes an output folder for the length of a build, and clears it of leftovers."""
-    with disk.locked(folder.location):
-        check_room(folder, overwrite)
-        # In a bucket there is no lock to say that their job is dead, so leftovers go at the end.
-        if not is_remote(folder.location):
-            sweep(folder)
-        yield
+def begin(run: Run, overwrite: bool, proof: runs.Proof = runs.Proof.PROCESS) -> None:
+    """Comes before a run stages anything. Raises if it could not publish."""
+    if not is_published(run):  # A cluster may run a whole job again, also after its commit.
+        check_room(run.folder, overwrite)
+    _discard_dead_runs(run, proof)
+    run.register(has_lock=proof is runs.Proof.LOCK)
 
 
-def sweep(folder: Folder) -> None:
-    """Deletes what killed or failed runs left, and nothing of a published dataset."""
-    if manifest.STAGING not in folder.list():
-        return
-    # First, so that a job that is still alive somewhere cannot publish what is deleted next.
-    runs = (manifest.STAGING + run for run in folder.list(manifest.STAGING) if run.endswith("/"))
-    folder.delete([run + manifest.NAME for run in runs if manifest.NAME in folder.list(run)])
-    names = set(folder.list())
-    published = manifest.read(folder).files if manifest.NAME in names else set()
-    folder.delete(sorted((_journaled(folder) & names) - published))
-    folder.delete([manifest.STAGING])
-
-
-def is_published(folder: Folder, run: Run) -> bool:
-    return manifest.NAME in folder.list() and manifest.read(folder).run == run.id
+def is_published(run: Run) -> bool:
+    folder = run.folder
+    try:
+        return manifest.NAME in folder.list() and manifest.read(folder).run == run.id
+    except ShardwrightError:
+        return False  # What is wrong with the manifest is for `check_room` to say.
 
 
 def publish(
-    folder: Folder,
     run: Run,
+    overwrite: bool,
     dataset: Manifest,
-    shards: Mapping[str, str],
-    lists: Mapping[str, Iterable[bytes]],
+    staged: Mapping[str, str],
+    others: Mapping[str, Iterable[bytes]],
 ) -> None:
-    """Publishes staged ``shards`` under their new names. It resumes an interrupted call."""
-    old = check_room(folder, run.settings.overwrite)
-    resumed = _JOURNAL in folder.list(run.staging)
-    if not resumed:
-        for name, lines in lists.items():
-            _write(folder, run.staging + name, lines)
-        _write(folder, run.staging + manifest.NAME, [dataset.to_bytes()])
+    """Publishes ``staged`` files under their new names, and ``others`` from their content.
 
-    staged, present = folder.list(run.staging), folder.list() if resumed and not old else {}
-    targets = {**shards, **{name: name for name in lists}}
+    It resumes an interrupted call.
+    """
+    folder, own = run.folder, run.subfolder
+    old = check_room(folder, overwrite)
+    resumed = _JOURNAL in folder.list(own)
+    if not resumed:
+        for name, content in others.items():
+            folder.write_all(own + name, content)
+        folder.write(own + manifest.NAME, dataset.to_bytes())
+
+    ready, present = folder.list(own), folder.list() if resumed and not old else {}
+    targets = {**staged, **{name: name for name in others}}
     sizes = {shard.name: shard.bytes for shard in dataset.shards}
-    _check_sizes(run, sizes, {**present, **{targets[n]: staged[n] for n in targets if n in staged}})
+    _check_sizes(run, sizes, {**present, **{targets[n]: ready[n] for n in targets if n in ready}})
 
     if not resumed:
-        touched = sorted(dataset.files | (old.files if old else set()))
-        _write(folder, run.staging + _JOURNAL + ".part", [json.dumps(touched).encode()])
-        folder.move({run.staging + _JOURNAL + ".part": run.staging + _JOURNAL})
+        _write_journal(run, overwrite, dataset, old)
     if old:
         folder.delete([manifest.NAME])
-    folder.move({run.staging + name: targets[name] for name in targets if name in staged})
+    folder.move({own + name: targets[name] for name in targets if name in ready})
     present = folder.list()
-    folder.delete(sorted((_journaled(folder) & set(present)) - dataset.files))
+    folder.delete(sorted((_journals(folder).get(own, set()) & set(present)) - dataset.files))
     _check_sizes(run, sizes, present)
-    folder.move({run.staging + manifest.NAME: manifest.NAME})
+    folder.move({own + manifest.NAME: manifest.NAME})
 
 
-def _write(folder: Folder, name: str, content: Iterable[bytes]) -> None:
-    with folder.create(name) as file:
-        for part in content:
-            file.write(part)
+def _write_journal(run: Run, overwrite: bool, dataset: Manifest, old: Manifest | None) -> None:
+    """Raises unless the run is the only one that is publishing.
+
+    Not every run has a lock. Each writes its journal and then looks for others, so of two that
+    publish at once, at least one sees the other.
+    """
+    folder, journal = run.folder, run.subfolder + _JOURNAL
+    replaced = old.files if old else set()
+    in_the_way = (set(folder.list()) & dataset.files) - replaced - _journaled(_journals(folder))
+    if in_the_way and manifest.NAME not in in_the_way:
+        raise _not_ours(folder, sorted(in_the_way))
+    _discard_dead_runs(run, runs.Proof.PROCESS)
+    folder.replace(journal, [json.dumps(sorted(dataset.files | replaced)).encode()])
+    try:
+        others = sorted(_journals(folder).keys() - {run.subfolder})
+        # A run whose manifest is no longer staged has published it, or never can.
+        if others := [other for other in others if manifest.NAME in folder.list(other)]:
+            raise LockedError(
+                f"another build is publishing in {folder.location}, from {others[0]}. Wait for it, "
+                "or name another folder. If its job has ended, empty the folder."
+            )
+        now = check_room(folder, overwrite)
+        if (now and now.run) != (old and old.run):
+            raise LockedError(f"another build has just published in {folder.location}. Run again.")
+    except ShardwrightError:
+        folder.delete([journal])
+        raise
+
+
+def discard(run: Run) -> None:
+    """Deletes all that the run has staged, spilled or half published."""
+    _discard(run.folder, run.subfolder)
+    run.folder.delete_if_empty(manifest.STAGING)
+    if run.temporary:
+        temporary = run.storage.folder(run.temporary)
+        temporary.delete([f"{run.id}/"])
+        temporary.delete_if_empty()
+
+
+def other_runs(run: Run) -> list[str]:
+    """The staging folders of other runs, which may be alive."""
+    found = (manifest.STAGING + name for name in run.folder.list(manifest.STAGING))
+    return [run.folder.path(name) for name in found if name[-1] == "/" and name != run.subfolder]
+
+
+def _discard_dead_runs(run: Run, proof: runs.Proof) -> None:
+    for dead in runs.dead_runs(run.folder, manifest.STAGING, proof):
+        if dead != run.subfolder:
+            _discard(run.folder, dead)
+    if run.temporary:
+        temporary = run.storage.folder(run.temporary)
+        temporary.delete(set(runs.dead_runs(temporary, "", proof)) - {f"{run.id}/"})
+
+
+def _discard(folder: Folder, staging: str) -> None:
+    """Nothing of a published dataset is deleted, and nothing that another run is publishing."""
+    staged = folder.list(staging)
+    if manifest.NAME in staged:  # First, so that the run cannot publish what is deleted next.
+        folder.delete([staging + manifest.NAME])
+    if _JOURNAL in staged:
+        journals, names = _journals(folder), set(folder.list())
+        published = manifest.read(folder).files if manifest.NAME in names else set()
+        own = journals.pop(staging, set()) & names
+        folder.delete(sorted(own - published - _journaled(journals)))
+    folder.delete([staging])
 
 
 def _check_sizes(run: Run, expected: Mapping[str, int], found: Mapping[str, int]) -> None:
@@ -132,16 +178,31 @@ def _check_sizes(run: Run, expected: Mapping[str, int], found: Mapping[str, int]
         )
 
 
-def _journaled(folder: Folder) -> set[str]:
-    names: set[str] = set()
-    for run in folder.list(manifest.STAGING):
-        if run.endswith("/") and _JOURNAL in folder.list(manifest.STAGING + run):
-            journal = manifest.STAGING + run + _JOURNAL
+def _journals(folder: Folder) -> dict[str, set[str]]:
+    """The names in each run's journal, by the run's staging folder."""
+    journals = {}
+    for name in folder.list(manifest.STAGING):
+        if not name.endswith("/"):
+            continue
+        journal = manifest.STAGING + name + _JOURNAL
+        try:
             with folder.open(journal) as file:
-                try:
-                    names.update(_JOURNALED.validate_json(file.read()))
-                except pydantic.ValidationError:
-                    raise ShardwrightError(
-                        f"{folder.path(journal)} is damaged. Empty the folder, or name another."
-                    ) from None
-    return names
+                journals[manifest.STAGING + name] = set(_JOURNALED.validate_json(file.read()))
+        except FileNotFoundError:
+            continue
+        except pydantic.ValidationError:
+            raise ShardwrightError(
+                f"{folder.path(journal)} is damaged. Empty the folder, or name another."
+            ) from None
+    return journals
+
+
+def _journaled(journals: Mapping[str, set[str]]) -> set[str]:
+    return set[str]().union(*journals.values())
+
+
+def _not_ours(folder: Folder, names: list[str]) -> ShardwrightError:
+    return ShardwrightError(
+        f"{folder.location} holds {some(names)}, which would pass for part of the dataset "
+        "but is not ours to delete. Move it away, or name another folder."
+    )

@@ -1,81 +1,140 @@
-"""One attempt at a build, as the launcher planned it."""
+"""One attempt at a build: where it stages its files, and how others can tell that it is dead."""
 
 import dataclasses
 import datetime
+import enum
+import json
 import os
 import secrets
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+import socket
+from typing import Self
 
 from shardwright.core import checksums
-from shardwright.core.chunk import Unit
-from shardwright.core.ledger import Entry
+from shardwright.core.errors import Failure
 from shardwright.dataset import manifest
-from shardwright.planning.settings import BuildSettings
-from shardwright.sources.inputs import InputFile
+from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
-# The step of the entries in `Run.carried`.
-CARRIED = "Carried"
+_OWNER = "owner.json"
+# Kept apart, so that the failures which one error sets off in other workers do not hide it.
+_FINAL_FAILURE, _OTHER_FAILURE = "error.json", "failure.json"
 
 
 def new_id() -> str:
     return f"{datetime.datetime.now(datetime.UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
 
 
-class Supervisor(Protocol):
-    """Has a say in whether and how a run is published. It is how ``rebuild`` reaches Commit."""
+def has_ended(host: str, pid: int) -> bool:
+    """Whether a process is known to be gone. Nothing is known of another machine's."""
+    if host != socket.gethostname():
+        return False
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
-    @property
-    def root(self) -> str:
-        """The folder that outlasts the run's own output."""
 
-    def covers(self, file: int) -> bool:
-        """Whether ``Run.carried`` accounts for one of ``Run.files``, which is then not read."""
+@dataclasses.dataclass(frozen=True)
+class Owner:
+    """The process that started a run."""
 
-    def approve(
-        self, run: "Run", dataset: manifest.Manifest, entries: Sequence[Entry], staging: Folder
-    ) -> dict[str, Iterable[bytes]]:
-        """Raises to keep the dataset from being published. Gives more files to publish."""
+    host: str
+    pid: int
+    is_local: bool
+    """Whether the run ends with the process. A cluster's job goes on without it."""
+    has_lock: bool = False
+    """Whether it holds the output's lock for as long as it lives."""
 
-    def finish(self) -> None:
-        """Follows the publishing. It may be repeated."""
-
-    def is_finished(self) -> bool: ...
+    @classmethod
+    def this_process(cls, is_local: bool) -> Self:
+        return cls(socket.gethostname(), os.getpid(), is_local)
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    pipeline: str
-    settings: BuildSettings
+    storage: Storage
     output: str
-    """``settings.output``, as a worker can find it."""
-    files: Sequence[InputFile]
-    units: Sequence[Unit]
-    classes: manifest.Classes | None = None
-    """Classes whose indexes are already given."""
-    carried: Sequence[Entry] = ()
-    """The entries of units that an earlier run converted, whose files are staged already."""
-    supervisor: Supervisor | None = None
+    owner: Owner
+    temporary: str | None = None
+    """The folder that has a subfolder for each run's `scratch`. See `temporary_folder`."""
     id: str = dataclasses.field(default_factory=new_id)
 
     @property
-    def staging(self) -> str:
-        """The subfolder of the output that holds this run's files until they are published."""
+    def folder(self) -> Folder:
+        return self.storage.folder(self.output)
+
+    @property
+    def subfolder(self) -> str:
+        """The name of `staging` in the output."""
         return f"{manifest.STAGING}{self.id}/"
 
     @property
-    def temporary(self) -> str | None:
-        """Our folder in ``--temp-dir``. Builds of one output share it, and clear it up."""
-        if not self.settings.temp_dir:
-            return None
-        owner = self.supervisor.root if self.supervisor else self.output
-        name = checksums.Checksum(os.fsencode(owner)).hexdigest()
-        return f"{self.settings.temp_dir}/shardwright-{name[:12]}"
+    def staging(self) -> Folder:
+        """Holds this run's files until they are published."""
+        return self.storage.folder(f"{self.output}/{self.subfolder}")
 
     @property
-    def scratch(self) -> str:
-        """A folder for files that only this run needs. It is deleted when the run ends."""
+    def scratch(self) -> Folder:
+        """For files that are never published."""
         if self.temporary:
-            return f"{self.temporary}/{self.id}"
-        return f"{self.output}/{self.staging}scratch"
+            return self.storage.folder(f"{self.temporary}/{self.id}")
+        return self.storage.folder(f"{self.output}/{self.subfolder}scratch")
+
+    def is_registered(self) -> bool:
+        return _OWNER in self.staging.list()
+
+    def register(self, has_lock: bool = False, only_scratch: bool = False) -> None:
+        """Says whose the run's folders are. It comes before any other file in them."""
+        owner = json.dumps({**vars(self.owner), "has_lock": has_lock}).encode()
+        if self.temporary:
+            self.scratch.write(_OWNER, owner)
+        if not (self.temporary and only_scratch):
+            self.staging.write(_OWNER, owner)
+
+    def report(self, failure: Failure) -> None:
+        """For the launcher, to which a cluster hands back only the text of a traceback."""
+        name = _FINAL_FAILURE if failure.is_final else _OTHER_FAILURE
+        self.staging.write(name, json.dumps(vars(failure)).encode())
+
+    def failure(self) -> Failure | None:
+        """What a worker reported, if any did."""
+        for name in _FINAL_FAILURE, _OTHER_FAILURE:
+            try:
+                with self.staging.open(name) as file:
+                    return Failure(**json.load(file))
+            except (FileNotFoundError, ValueError):
+                continue
+        return None
+
+
+def temporary_folder(temp_dir: str, output: str) -> str:
+    """Builds of one output share it, so that each can clear up after a dead one."""
+    return f"{temp_dir}/shardwright-{checksums.Checksum(os.fsencode(output)).hexdigest()[:12]}"
+
+
+class Proof(enum.Enum):
+    """What a run can go by to tell that another is dead. Each has the ones above it too."""
+
+    PROCESS = enum.auto()
+    """The other ended with its process, which was on this machine."""
+    NO_OWNER = enum.auto()
+    """For a launcher: its folder names no owner, as after a clean-up that was cut off."""
+    LOCK = enum.auto()
+    """For a launcher that has the output's lock: the other would hold it if it were alive."""
+
+
+def dead_runs(parent: Folder, subfolder: str, proof: Proof) -> list[str]:
+    """The folders in ``subfolder`` whose runs are proven dead."""
+    runs = (subfolder + name for name in parent.list(subfolder) if name.endswith("/"))
+    return [run for run in runs if _is_dead(parent, run, proof)]
+
+
+def _is_dead(parent: Folder, run: str, proof: Proof) -> bool:
+    try:
+        with parent.open(run + _OWNER) as file:
+            owner = Owner(**json.load(file))
+    except (FileNotFoundError, ValueError, TypeError):
+        return proof is not Proof.PROCESS
+    lost_its_lock = owner.has_lock and proof is Proof.LOCK
+    return owner.is_local and (lost_its_lock or has_ended(owner.host, owner.pid))

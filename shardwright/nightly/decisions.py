@@ -3,18 +3,20 @@
 import dataclasses
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from shardwright.core.chunk import InputFile
+from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
 from shardwright.dataset import class_lists, manifest, versions
 from shardwright.dataset.manifest import Classes, Manifest
-from shardwright.nightly import releases
+from shardwright.dataset.staged_plan import PlannedChunk
+from shardwright.nightly import new_version
 from shardwright.nightly.recipes import Recipe
-from shardwright.planning import file_changes, reuse, reuse_index
+from shardwright.planning import file_changes, reuse, reuse_index, reused_chunks
+from shardwright.planning.reused_chunks import LastVersion
 from shardwright.planning.settings import BuildSettings
 from shardwright.sources import inputs
-from shardwright.sources.bson import mongodump
-from shardwright.sources.inputs import InputFile
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
@@ -33,23 +35,17 @@ class Orders:
     new_schema: bool = False
 
 
-class Base(NamedTuple):
-    """The newest version. After a rollback it is not the current one, but has all its classes."""
-
-    manifest: Manifest
-    notes: reuse_index.Notes | None
-    folder: Folder
-
-
 @dataclasses.dataclass(frozen=True)
-class Night:
+class Decision:
+    """What was found, and what is to be converted."""
+
     settings: BuildSettings
     files: Sequence[InputFile]
     stamps: Mapping[str, str]
     digests: Mapping[str, str]
     basis: dict[str, Any]
     pointer: versions.Pointer
-    base: Base | None
+    last: LastVersion | None
     warnings: Sequence[str]
     plan: reuse.Plan | None
     """None if nothing has changed."""
@@ -57,41 +53,56 @@ class Night:
     @property
     def classes(self) -> Classes | None:
         """The classes that keep their indexes."""
-        old = self.base.manifest if self.base else None
+        old = self.last.manifest if self.last else None
         return old.classes if old and old.options["target"] == self.settings.target else None
 
+    def chunks(
+        self, listed: Sequence[InputFile], shard_size: int, workers: int, staging: Folder
+    ) -> list[PlannedChunk]:
+        """The plan for the launcher, which has ``listed`` the inputs again."""
+        assert self.plan, "nothing is built without one"
+        paths, again = [file.path for file in self.files], [file.path for file in listed]
+        if again != (paths[: len(again)] if self.settings.limit else paths):
+            raise ShardwrightError("the inputs changed while they were being listed. Run again.")
+        files = [
+            dataclasses.replace(file, stamp=self.stamps[file.path], digest=self.digests[file.path])
+            for file in listed
+        ]
+        return reused_chunks.plan(self.plan, self.last, files, shard_size, workers, staging)
 
-def survey(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> Night:
+
+def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> Decision:
     """Changes nothing. Raises `GateError` if the input is too old."""
     pointer, pipeline = versions.read(root), recipe.nightly.pipeline
     patterns = recipe.patterns(orders.inputs, storage.glob)
     settings = recipe.settings.model_copy(update={"inputs": tuple(patterns)})
-    matched = inputs.match(patterns, settings.suffixes, storage)
-    matched = [file for file in matched if not file.path.startswith(root.path(""))] or matched
-    files = mongodump.select(matched, settings.collection, storage.open)
+    files = inputs.find(
+        patterns, storage, settings.format, settings.collection, root.location
+    ).files
 
     age = 0 if orders.inputs else time.time() - max(file.modified for file in files)
     stale = list(recipe.gates.of_age(age))
     if stale and not (orders.force or orders.plan):
-        raise releases.refusal(stale, pointer.current)
+        raise new_version.refusal(stale, pointer.current)
 
     def version(name: str) -> Folder:
         return storage.folder(root.path(versions.VERSIONS + name))
 
     stamped = file_changes.take([file.path for file in files], storage.stamp)
     found = file_changes.content_digests(stamped, root)
-    basis = reuse.basis(pipeline, settings, class_lists.of(settings))
-    base = None
+    listed = class_lists.read(settings.classes, settings.target or "") if settings.classes else None
+    basis = reuse.basis(pipeline, settings, listed)
+    last = None
     plan: reuse.Plan | None = reuse.Plan("there is no version yet")
     if pointer.newest and pointer.current:
         newest, current = version(pointer.newest), version(pointer.current)
-        base = Base(manifest.read(newest), reuse_index.read_notes(newest), newest)
-        in_use = manifest.read(current) if pointer.current != pointer.newest else base.manifest
-        same_schema = in_use.columns == base.manifest.columns
-        plan = _plan(base, basis, settings, files, found, _full(orders, same_schema))
+        last = LastVersion(manifest.read(newest), reuse_index.read(newest), newest)
+        in_use = manifest.read(current) if pointer.current != pointer.newest else last.manifest
+        same_schema = in_use.columns == last.manifest.columns
+        plan = _plan(last, basis, settings, files, found, _full(orders, same_schema))
         if not orders.new_schema and _keeps_schema(in_use, basis):
             settings = settings.model_copy(update={"schema_from": current.location})
-    return Night(settings, files, stamped, found, basis, pointer, base, stale, plan)
+    return Decision(settings, files, stamped, found, basis, pointer, last, stale, plan)
 
 
 def _full(orders: Orders, same_schema: bool) -> str | None:
@@ -102,17 +113,17 @@ def _full(orders: Orders, same_schema: bool) -> str | None:
 
 
 def _plan(
-    base: Base,
+    last: LastVersion,
     basis: dict[str, Any],
     settings: BuildSettings,
     files: Sequence[InputFile],
     found: Mapping[str, str],
     full: str | None,
 ) -> reuse.Plan | None:
-    old, notes, folder = base
-    if full or not notes:
+    old, index, folder = last
+    if full or not index:
         return reuse.Plan(full or f"the last version has no usable {reuse_index.NAME}")
-    if changed := reuse.changes(notes.basis, basis):
+    if changed := reuse.changes(index.basis, basis):
         return reuse.Plan(f"{some(changed)} changed")
     sizes = folder.list()
     whole = old.files <= sizes.keys() and all(sizes[s.name] == s.bytes for s in old.shards)
@@ -127,7 +138,7 @@ def _plan(
     )
     if option := reuse.obstacle(settings):
         return reuse.Plan(f"{cause}, and under {option} every shard depends on all files")
-    return reuse.Plan(cause, reuse.match(old, [unit.files for unit in notes.units], sizes, after))
+    return reuse.Plan(cause, reuse.match(old, [chunk.files for chunk in index.units], sizes, after))
 
 
 def _keeps_schema(current: Manifest, basis: Mapping[str, Any]) -> bool:

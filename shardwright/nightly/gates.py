@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from shardwright.core.options import Allowance, Settings, allowed
 from shardwright.core.wording import counted, some
 from shardwright.dataset.manifest import Classes, Manifest
-from shardwright.planning.settings import Allowance, Settings, allowed
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400}
 

@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.options import ANY_CASE, Location, Settings, nearest
 from shardwright.nightly.gates import Gates
 from shardwright.planning.images_settings import ImagesSettings
-from shardwright.planning.settings import ANY_CASE, BuildSettings, Location, Settings, nearest
+from shardwright.planning.settings import BuildSettings
 from shardwright.planning.table_settings import TableSettings
 from shardwright.storage.folders import is_remote, join
 

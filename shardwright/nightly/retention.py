@@ -7,7 +7,7 @@ from shardwright.core.wording import some
 from shardwright.dataset import manifest, runs, versions
 from shardwright.dataset.versions import Pointer
 from shardwright.nightly import locks
-from shardwright.nightly.locks import Claim
+from shardwright.nightly.locks import Lock
 from shardwright.storage.folders import Folder
 
 
@@ -19,50 +19,50 @@ def published(root: Folder) -> Pointer:
     return pointer
 
 
-def claimed(root: Folder) -> AbstractContextManager[Claim]:
-    """The claim for a change to versions that exist."""
+def locked(root: Folder) -> AbstractContextManager[Lock]:
+    """The lock for a change to versions that exist."""
     published(root)
-    return locks.claimed(root, runs.new_id())
+    return locks.held(root, runs.new_id())
 
 
-def pin(claim: Claim, name: str | None, pinned: bool) -> Pointer:
+def pin(lock: Lock, name: str | None, pinned: bool) -> Pointer:
     """Keeps a version, by default the current one, from the clean-up. Or stops keeping it."""
-    pointer = published(claim.root)
+    pointer = published(lock.root)
     pointer.find(name or pointer.current or "").pinned = pinned
-    claim.point(pointer)
+    lock.replace_pointer(pointer)
     return pointer
 
 
-def roll_back(claim: Claim, name: str | None) -> Pointer:
+def roll_back(lock: Lock, name: str | None) -> Pointer:
     """Makes a version current, by default the one before the current one, and holds it there."""
-    pointer = published(claim.root)
+    pointer = published(lock.root)
     earlier = [
         version.name for version in pointer.versions if version.name < (pointer.current or "")
     ]
     if not (name or earlier):
         raise ShardwrightError(f"{pointer.current} is the oldest version, so there is no way back.")
     chosen = pointer.find(name or earlier[-1]).name
-    _require_whole(claim.root, chosen)
-    claim.point(pointer := pointer.moved(chosen, True, versions.now()))
+    _require_whole(lock.root, chosen)
+    lock.replace_pointer(pointer := pointer.moved(chosen, True, versions.now()))
     return pointer
 
 
-def release(claim: Claim) -> Pointer:
+def release(lock: Lock) -> Pointer:
     """Ends a rollback. The newest version becomes current."""
-    pointer = published(claim.root)
-    _require_whole(claim.root, pointer.versions[-1].name)
-    claim.point(pointer := pointer.moved(pointer.newest, False, versions.now()))
+    pointer = published(lock.root)
+    _require_whole(lock.root, pointer.versions[-1].name)
+    lock.replace_pointer(pointer := pointer.moved(pointer.newest, False, versions.now()))
     return pointer
 
 
-def clean_up(claim: Claim, keep: int, keep_days: float) -> list[str]:
-    """Takes expired versions out of the pointer. Their folders go when the claim ends."""
-    pointer = versions.read(claim.root)
+def clean_up(lock: Lock, keep: int, keep_days: float) -> list[str]:
+    """Takes expired versions out of the pointer. Their folders go when the lock is released."""
+    pointer = versions.read(lock.root)
     if expired := pointer.expired(keep, keep_days, versions.now()):
         for version in expired:
-            claim.mark(version.name)
+            lock.delete_unless_listed(version.name)
             pointer.versions.remove(version)
-        claim.point(pointer)
+        lock.replace_pointer(pointer)
     return [version.name for version in expired]
 
 

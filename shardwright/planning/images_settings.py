@@ -1,22 +1,15 @@
 """The options of ``shardwright images``."""
 
 import collections
-from typing import Annotated, Literal
+from typing import Annotated
 
 import pydantic
 from pydantic import AfterValidator
 
 from shardwright.core import fields
-from shardwright.dataset.manifest import PICTURE
-from shardwright.planning.settings import ANY_CASE, ONE_OR_MORE, BuildSettings, Settings, option
-
-Check = Literal["decode", "header"]
-
-# Cdiscount's fields.
-DEFAULT_IMAGE = "imgs.picture"
-_DEFAULT_FEATURES = ("product_id=_id", "category_id:int")
-_DEFAULT_TARGET = "category_id"
-_OF_THE_PICTURE = (PICTURE, "height", "width")
+from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Settings, option
+from shardwright.planning.settings import BuildSettings
+from shardwright.steps.pictures.features import DEFAULT_IMAGE, DEFAULT_TARGET, OF_THE_PICTURE, Check
 
 
 class PictureSettings(Settings):
@@ -28,7 +21,6 @@ class PictureSettings(Settings):
     feature: Annotated[tuple[str, ...], ONE_OR_MORE] = option(
         (), "NAME=PATH[:TYPE]", "a field to keep, instead of _id and category_id; repeatable"
     )
-    target: str | None = option(_DEFAULT_TARGET, "FIELD", "the feature that a model is to predict")
     check: Annotated[Check, ANY_CASE] = option(
         "decode", "decode|header", "decode every picture, or trust its header"
     )
@@ -39,31 +31,17 @@ class PictureSettings(Settings):
     @pydantic.field_validator("feature")
     @classmethod
     def _check_names(cls, feature: tuple[str, ...]) -> tuple[str, ...]:
-        names = [*_OF_THE_PICTURE, *(fields.parse_feature(text).name for text in feature)]
+        names = [*OF_THE_PICTURE, *(fields.parse_feature(text).name for text in feature)]
         if taken := [name for name, times in collections.Counter(names).items() if times > 1]:
             raise ValueError(f"two features would be named {taken[0]}")
         return feature
-
-    @property
-    def selectors(self) -> list[fields.Selector]:
-        """The features beside the picture's own. A target is one, even if it is not listed."""
-        selectors = [fields.parse_feature(text) for text in self.feature or _DEFAULT_FEATURES]
-        known = (None, _DEFAULT_TARGET, *_OF_THE_PICTURE, *(each.name for each in selectors))
-        if self.target and self.target not in known:
-            selectors.append(fields.Selector(self.target, self.target, None))
-        return selectors
 
 
 class ImagesSettings(PictureSettings, BuildSettings):
     """The options of ``shardwright images``."""
 
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        from shardwright.sources.bson import mongodump
-
-        return mongodump.SUFFIXES
+    target: str | None = option(DEFAULT_TARGET, "FIELD", "the feature that a model is to predict")
 
     @property
-    def named_features(self) -> list[str]:
-        defaults = [fields.parse_feature(text) for text in _DEFAULT_FEATURES]
-        return [each.name for each in self.selectors if self.feature or each not in defaults]
+    def format(self) -> str:
+        return "bson"

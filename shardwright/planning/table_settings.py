@@ -8,18 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, PrivateAttr
 
 from shardwright.core import fields
-from shardwright.planning.settings import (
-    ANY_CASE,
-    ONE_OR_MORE,
-    BuildSettings,
-    Location,
-    SourceSettings,
-    option,
-)
+from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
+from shardwright.planning.settings import BuildSettings, InputSettings
+from shardwright.steps.column_types.selection import ALL_OTHERS
 from shardwright.tfrecord.compression import Compression
 
-# As a --feature, it keeps the columns that no other names.
-ALL_OTHERS = "*"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
@@ -52,11 +45,18 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
+def are_rows(inputs: Any) -> bool:
+    """Whether these are a DataFrame or a list of dicts, and not the names of files."""
+    return hasattr(inputs, "columns") or (
+        isinstance(inputs, list | tuple) and any(isinstance(row, Mapping) for row in inputs)
+    )
+
+
 Texts = Annotated[tuple[str, ...], ONE_OR_MORE]
 
 
-class ReadSettings(SourceSettings):
-    """How tables are read, and what is taken from them."""
+class ColumnSettings(Settings):
+    """Which rows and columns are taken from a table, and as which types."""
 
     feature: Annotated[Texts, AfterValidator(_features)] = option(
         (),
@@ -68,6 +68,14 @@ class ReadSettings(SourceSettings):
     where: Annotated[tuple[Annotated[str, AfterValidator(_condition)], ...], ONE_OR_MORE] = option(
         (), "FIELD=VALUE", "keep only the rows that have this value (repeatable)"
     )
+    schema_from: Location | None = option(
+        None, "DIR", "take the columns and their types from this dataset"
+    )
+
+
+class TextSettings(Settings):
+    """How the text in a table's files is read."""
+
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = option(
         None, "CHAR", "what separates cells (default: detected)"
     )
@@ -83,42 +91,22 @@ class ReadSettings(SourceSettings):
         (), "TEXT", "what stands for a missing value, in place of NA and its kin (repeatable)"
     )
 
-    @property
-    def selectors(self) -> list[fields.Selector]:
-        return [fields.parse_feature(text) for text in self.feature if text != ALL_OTHERS]
 
-    @property
-    def conditions(self) -> dict[str, list[str]]:
-        """For each field of ``where``, the values of which a row must have one."""
-        wanted: dict[str, list[str]] = {}
-        for path, _, value in (text.partition("=") for text in self.where):
-            wanted.setdefault(path.strip(), []).append(value.strip())
-        return wanted
-
-    def drops(self, path: str) -> bool:
-        return any(fields.is_below(path, dropped) for dropped in self.drop)
-
-    def takes(self, path: str) -> bool:
-        """Whether a column is wanted although no ``feature`` names it."""
-        return (not self.feature or ALL_OTHERS in self.feature) and not self.drops(path)
+class ReadSettings(TextSettings, ColumnSettings, InputSettings):
+    """The options of `transforms.Read`."""
 
 
-class TableSettings(ReadSettings, BuildSettings):
+class TableSettings(TextSettings, ColumnSettings, BuildSettings):
     """The options of ``shardwright table``. ``inputs`` may be a list of dicts or a DataFrame."""
 
     compression: Annotated[Compression, ANY_CASE] = option(
         "none", "zlib|gzip|none", "how shards are compressed"
     )
-    schema_from: Location | None = option(
-        None, "DIR", "take the columns and their types from this dataset"
-    )
     _rows: Any = PrivateAttr(None)
 
     def __init__(self, **options: Any) -> None:
         rows = options.get("inputs")
-        in_memory = hasattr(rows, "columns") or (
-            isinstance(rows, list | tuple) and any(isinstance(row, Mapping) for row in rows)
-        )
+        in_memory = are_rows(rows)
         super().__init__(**{**options, "inputs": os.devnull} if in_memory else options)
         self._rows = rows if in_memory else None
 
@@ -126,12 +114,6 @@ class TableSettings(ReadSettings, BuildSettings):
     def rows(self) -> Any:
         """What was given in place of files, if anything."""
         return self._rows
-
-    @property
-    def suffixes(self) -> tuple[str, ...]:
-        from shardwright.sources import formats
-
-        return formats.SUFFIXES
 
     @property
     def locations(self) -> list[str]:

@@ -2,48 +2,46 @@
 
 import collections
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.core.chunk import Piece
-from shardwright.core.ledger import Ledger
+from shardwright.core.batch import NO_FILE
 from shardwright.dataset import manifest
-from shardwright.dataset.runs import Run
+from shardwright.dataset.results import Recorder
 from shardwright.shuffle import sorted_files
 from shardwright.shuffle.layout import Histogram
 from shardwright.shuffle.sorted_files import Interval, Reader
-from shardwright.shuffle.spilling import POSITION_BITS
 
-# How many records one task judges, unless many are the same.
-CLAIMS_A_TASK = 100_000
+# How many records one task compares, unless many are the same.
+RECORDS_A_TASK = 100_000
 _LINES_AT_ONCE = 10_000
-_LISTED = ["document", "measure", "id", "label", "split"]
+_LISTED = ["file", "position", "measure", "id", "label", "split"]
 
 
-def find(claims: Reader, digests: Interval) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """Tables of the claims that lose, each beside a table of those that they lose to.
+def find(digests: Reader, interval: Interval) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Tables of duplicates, each beside a table of the records that are kept in their place.
 
-    It reads twice, and holds only the winners: one picture may come a million times.
+    It reads twice, and holds only the earliest: one picture may come a million times.
     """
-    winners = _earliest(sorted_files.merged(claims.read(digests)))
-    for table in sorted_files.merged(claims.read(digests)):
-        kept = winners.take(pc.index_in(table["digest"], winners["digest"]))
+    earliest = _earliest(sorted_files.merged(digests.read(interval)))
+    for table in sorted_files.merged(digests.read(interval)):
+        kept = earliest.take(pc.index_in(table["digest"], earliest["digest"]))
         lost = pc.not_equal(table["serial"], kept["serial"])
         if pc.any(lost).as_py():
             yield table.filter(lost), kept.filter(lost)
 
 
 def _earliest(tables: Iterable[pa.Table]) -> pa.Table:
-    winners: list[pa.Table] = []
+    earliest: list[pa.Table] = []
     for table in tables:
-        rivals = pa.concat_tables([*winners, table]).sort_by("serial")
-        first = pc.index_in(rivals["digest"], rivals["digest"]).to_numpy()
-        winners = [rivals.filter(first == np.arange(len(rivals)))]
-    return winners[0] if winners else None
+        both = pa.concat_tables([*earliest, table]).sort_by("serial")
+        first = pc.index_in(both["digest"], both["digest"]).to_numpy()
+        earliest = [both.filter(first == np.arange(len(both)))]
+    return earliest[0] if earliest else None
 
 
 def removals(lost: pa.Table) -> Iterator[tuple[str, pa.Table, Histogram]]:
@@ -52,12 +50,15 @@ def removals(lost: pa.Table) -> Iterator[tuple[str, pa.Table, Histogram]]:
         own = lost.filter(pc.equal(lost["split"], split))
         sizes = own["size"].to_numpy()
         histogram = Histogram.of(own["bin"].to_numpy(), -np.ones_like(sizes), -sizes)
-        yield split, pa.table({"order": np.sort(own["target"].to_numpy())}), histogram
+        yield split, pa.table({"order": np.sort(own["record_order"].to_numpy())}), histogram
 
 
-def write_down(lost: pa.Table, kept: pa.Table, run: Run, ledger: Ledger, piece: Piece) -> None:
-    """Counts and lists the duplicates, and takes them out of the counts of their classes."""
-    counts = ledger.entry(piece).counts
+def record(lost: pa.Table, kept: pa.Table, paths: Mapping[int, str], recorder: Recorder) -> None:
+    """Counts and lists the duplicates, and takes them out of the counts of their classes.
+
+    ``paths`` has the path of each input file, by its index.
+    """
+    counts = recorder.result.stats.counts
     for start in range(0, len(lost), _LINES_AT_ONCE):
         copies, originals = (_rows(table.slice(start, _LINES_AT_ONCE)) for table in (lost, kept))
         labels: dict[str, collections.Counter[Any]] = collections.defaultdict(collections.Counter)
@@ -66,10 +67,10 @@ def write_down(lost: pa.Table, kept: pa.Table, run: Run, ledger: Ledger, piece: 
             counts["duplicates_across_splits"] += copy["split"] != original["split"]
             counts["duplicates_with_another_label"] += copy["label"] != original["label"]
             labels[copy["split"]][copy["label"]] -= 1
-            line = {**_described(copy, run), "kept": _described(original, run)}
-            ledger.write(manifest.DUPLICATES, piece, line)
+            line = {**_described(copy, paths), "kept": _described(original, paths)}
+            recorder.write(manifest.DUPLICATES, line)
         for split, change in labels.items():
-            ledger.count_classes(piece, split, change)
+            recorder.count_classes(split, change)
 
 
 def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
@@ -79,7 +80,6 @@ def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _described(claim: dict[str, Any], run: Run) -> dict[str, Any]:
-    file, position = divmod(claim["document"], 1 << POSITION_BITS)
-    known = {name: claim[name] for name in ("id", "label", "split") if claim[name] is not None}
-    return {"file": run.files[file].path, claim["measure"]: position, **known}
+def _described(row: dict[str, Any], paths: Mapping[int, str]) -> dict[str, Any]:
+    known = {name: row[name] for name in ("id", "label", "split") if row[name] is not None}
+    return {"file": paths.get(row["file"], NO_FILE), row["measure"]: row["position"], **known}

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shardwright.core import progress
-from shardwright.core.batch import Batch
-from shardwright.core.chunk import Piece
-from shardwright.core.errors import ShardwrightError
-from shardwright.core.ledger import NO_UNIT
-from shardwright.dataset.runs import Run
+from shardwright.core import progress, step
+from shardwright.core.batch import Batch, RowIds
+from shardwright.core.chunk import ChunkId
+from shardwright.core.errors import CountError
+from shardwright.core.examples import Examples
+from shardwright.core.stats import Stats
+from shardwright.dataset.results import SORTED
 from shardwright.shuffle.sorted_files import TABLE_BYTES, Interval, Reader
 
 # Shards are even in records. With this margin they are also within --shard-size, as a rule.
@@ -56,21 +57,23 @@ class Task:
     """Intervals that fit in memory, and how many records each has."""
     skip: int
     """How many records of the first window belong to earlier shards."""
-    shards: list[tuple[Piece, int]]
-    """Each shard's piece, which gives its number, and how many records it gets."""
+    shards: list[tuple[int, int]]
+    """Each shard's number among all, and how many records it gets."""
     work: int
     """The task's share of the input's bytes, to report progress in."""
 
 
-def plan(histograms: Mapping[str, Histogram], run: Run) -> Iterator[Task]:
-    numbers = (Piece(NO_UNIT, number) for number in itertools.count())
+def plan(
+    histograms: Mapping[str, Histogram], shard_count: int | None, shard_size: int, input_size: int
+) -> Iterator[Task]:
+    """Each split gets ``shard_count`` shards, or else as many as ``shard_size`` asks for."""
+    numbers = itertools.count()
     everything = sum(int(histogram.records.sum()) for histogram in histograms.values())
-    extent = sum(file.extent for file in run.files)
     for split, histogram in sorted(histograms.items()):
         records, size = int(histogram.records.sum()), int(histogram.sizes.sum())
         if not records:
             continue
-        wanted = run.settings.shards or math.ceil(size / (run.settings.shard_size * _SHARD_FILL))
+        wanted = shard_count or math.ceil(size / (shard_size * _SHARD_FILL))
         count = min(wanted, records)
         edges = [records * index // count for index in range(count + 1)]
         together = math.ceil(TABLE_BYTES * count / size)
@@ -78,7 +81,7 @@ def plan(histograms: Mapping[str, Histogram], run: Run) -> Iterator[Task]:
             own = edges[first : first + together + 1]
             shards = [(next(numbers), stop - start) for start, stop in itertools.pairwise(own)]
             windows, skip = _windows(histogram, own[0], own[-1])
-            yield Task(split, windows, skip, shards, extent * (own[-1] - own[0]) // everything)
+            yield Task(split, windows, skip, shards, input_size * (own[-1] - own[0]) // everything)
 
 
 def _windows(histogram: Histogram, start: int, stop: int) -> tuple[list[tuple[Interval, int]], int]:
@@ -101,12 +104,15 @@ def batches(task: Task, records: Reader, removed: Reader) -> Iterator[Batch]:
     windows = (_read(interval, count, records, removed) for interval, count in task.windows)
     stream = itertools.islice(itertools.chain.from_iterable(windows), task.skip, None)
     total, size = sum(count for _, count in task.shards), 1
-    for piece, count in task.shards:
-        shard = itertools.islice(stream, count)
+    for number, count in task.shards:
+        id, shard = ChunkId(SORTED, number), itertools.islice(stream, count)
+        numbers = itertools.count()
         while some := list(itertools.islice(shard, size)):
             progress.advance(task.work * len(some) / total)
             size = math.ceil(_BATCH_BYTES * len(some) / sum(map(len, some), len(some)))
-            yield Batch(piece, "", "offset", [], some, split=task.split)
+            rows, ids = Examples(some, split_names=[task.split]), RowIds(np.arange(len(some)))
+            yield step.counted_as_read(Batch(id, next(numbers), rows, ids, Stats()))
+        yield Batch.closing(id, next(numbers))
 
 
 def _read(interval: Interval, count: int, records: Reader, removed: Reader) -> Sequence[bytes]:
@@ -116,12 +122,12 @@ def _read(interval: Interval, count: int, records: Reader, removed: Reader) -> S
         orders = table["order"].to_numpy()
         stays = np.searchsorted(gone, orders, "left") == np.searchsorted(gone, orders, "right")
         kept.append(table if stays.all() else table.filter(stays))
-    ranks = np.argsort(_orders(kept))
+    orders = _orders(kept)
+    ranks = np.argsort(orders)
     if len(ranks) != count:
-        raise ShardwrightError(
-            f"the books do not balance: {count:,} records were spilled, and {len(ranks):,} read "
-            "back. Nothing was published. Run the build again."
-        )
+        raise CountError.because(f"{count:,} records were spilled, and {len(ranks):,} read back")
+    if not np.diff(orders[ranks]).all():
+        raise CountError.because("two records have the same place in the sort")
     found = [record for table in kept for record in table["record"].to_numpy().tolist()]
     return [found[at] for at in ranks.tolist()]
 

@@ -40,8 +40,8 @@ def merge(
     """Writes a group's rows to a file for each of ``fan`` parts of one of ``intervals``."""
     split, number = key
     parts = sorted_files.even_intervals(intervals * fan)
-    tables = list(Reader(folder, files).read(sorted_files.even_intervals(intervals)[number]))
+    reader = Reader(folder, files, held=len(files))
     for part in range(number * fan, (number + 1) * fan):
-        rows = pa.concat_tables(sorted_files.within(table, parts[part]) for table in tables)
-        if len(rows):
-            yield (split, part), sorted_files.write(folder, split, rows.sort_by("order"))
+        if tables := list(reader.slices(parts[part])):
+            rows = pa.concat_tables(tables).sort_by("order")
+            yield (split, part), sorted_files.write(folder, split, rows)

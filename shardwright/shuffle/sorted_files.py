@@ -74,18 +74,22 @@ def write(folder: Folder, split: str, table: pa.Table) -> SortedFile:
 class Reader:
     """Reads intervals from many files."""
 
-    def __init__(self, folder: Folder, files: Sequence[SortedFile]) -> None:
+    def __init__(self, folder: Folder, files: Sequence[SortedFile], held: int = 2) -> None:
+        """In a bucket, ``held`` files stay in memory once they are downloaded."""
         self._folder = folder
         self._files = files
-        # In a bucket the rows were grouped by ranges, so an interval touches only a few files.
-        self._download = functools.lru_cache(maxsize=2)(self._read_whole)
+        self._download = functools.lru_cache(maxsize=held)(self._read_whole)
 
     def read(self, interval: Interval) -> Iterator[pa.Table]:
-        """What each file has of the interval."""
+        """What each file has of the interval, in memory of its own."""
+        return map(copied, self.slices(interval))
+
+    def slices(self, interval: Interval) -> Iterator[pa.Table]:
+        """The same without a copy. Each keeps its whole file mapped, or in memory."""
         for file in self._files:
             if file.orders.first <= interval.last and interval.first <= file.orders.last:
                 with self._open(file.name) as source:
-                    part = copied(within(pa.ipc.open_file(source).read_all(), interval))
+                    part = within(pa.ipc.open_file(source).read_all(), interval)
                 if len(part):
                     yield part
 

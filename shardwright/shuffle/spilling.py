@@ -2,29 +2,32 @@
 
 A record's *serial* is its place in the input. Its *order* is its place in the dataset: the serial
 itself, or under ``--shuffle`` a permutation of it. Neither depends on how the input was divided.
-A *bin* is the least order of an interval of orders, and the unit in which records are counted.
+A *bin* is the least order of an interval of orders, and records are counted by bin.
 """
 
 import collections
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 from numpy.typing import NDArray
 
-from shardwright.core.batch import Batch
+from shardwright.core.batch import Batch, RowIds
 from shardwright.core.errors import ShardwrightError
-from shardwright.dataset.runs import Run
+from shardwright.core.examples import Examples
 from shardwright.shuffle.layout import Histogram
 from shardwright.shuffle.sorted_files import TABLE_BYTES
 from shardwright.tfrecord import framing
 
 # A serial is a file's number and a position in it.
-POSITION_BITS = 44
-MAX_FILES = 2 ** (64 - POSITION_BITS)
+_POSITION_BITS = 44
+_CHILD_BITS = 12
+MAX_FILES = 2 ** (64 - _POSITION_BITS)
 # 65,536 bins are cheap to add up, and one holds 16 MB of a terabyte.
 _SHUFFLED_BIN = np.uint64(0xFFFF << 48)
 # What Python and the index spend on a record beside its bytes.
@@ -41,7 +44,7 @@ class Spill:
     records: pa.Table
     """``order`` and ``record``, sorted."""
     histogram: Histogram
-    claims: pa.Table | None
+    digests: pa.Table | None
     """Under ``--dedupe``: all that `duplicates` needs of each record, sorted by its digest."""
 
 
@@ -55,74 +58,107 @@ def permute(serials: Orders, seed: int) -> Orders:
 
 
 class Spiller:
-    def __init__(self, run: Run) -> None:
-        if len(run.files) > MAX_FILES:
-            raise ShardwrightError(f"at most {MAX_FILES:,} files can be shuffled or deduplicated.")
-        self._settings = run.settings
-        self._numbers = {file.path: number for number, file in enumerate(run.files)}
-        self._batches: list[Batch] = []
+    """Takes the batches of one chunk, in order."""
+
+    def __init__(self, seed: int | None, dedupe: bool) -> None:
+        """Without a ``seed``, the records keep the order of the input."""
+        self._seed, self._dedupe = seed, dedupe
+        self._held: dict[str, list[_Part]] = collections.defaultdict(list)
         self._size = 0
 
     def add(self, batch: Batch) -> Iterator[Spill]:
-        # Unshuffled, a table is one bin, so it must hold one unbroken stretch of the input.
-        if self._size >= TABLE_BYTES or (self._batches and self._batches[0].piece != batch.piece):
+        for split, indexes, examples in batch.rows.by_split if len(batch.rows) else ():
+            ids = dataclasses.replace(batch.ids, keys=None)
+            ids = ids if len(indexes) == len(batch.rows) else ids.take(indexes)
+            self._held[split].append(_Part(examples, ids, _serials(ids, batch.id.chunk)))
+            self._size += sum(map(len, examples.records)) + _ROW_BYTES * len(examples)
+        if self._size >= TABLE_BYTES:
             yield from self.flush()
-        self._batches.append(batch)
-        self._size += sum(map(len, batch.records)) + _ROW_BYTES * len(batch.records)
 
     def flush(self) -> Iterator[Spill]:
-        by_split = collections.defaultdict(list)
-        for batch in self._batches:
-            by_split[batch.split].append(batch)
-        self._batches, self._size = [], 0
-        while by_split:
-            yield self._spill(*by_split.popitem())
+        self._size = 0
+        while self._held:
+            yield self._spill(*self._held.popitem())
 
-    def _spill(self, split: str, batches: Sequence[Batch]) -> Spill:
-        records = [record for batch in batches for record in batch.records]
+    def _spill(self, split: str, parts: Sequence["_Part"]) -> Spill:
+        records = [record for part in parts for record in part.examples.records]
         sizes = np.fromiter(map(len, records), np.int64) + framing.OVERHEAD
-        documents = np.concatenate([self._documents(batch) for batch in batches])
-        # The pictures of a document follow it one by one. It has more bytes than pictures.
-        ordinals = np.arange(len(documents)) - np.searchsorted(documents, documents)
-        orders = serials = documents + ordinals.astype(np.uint64)
+        orders = serials = np.concatenate([part.serials for part in parts])
+        # Unshuffled, a table is one bin, since it holds one unbroken stretch of the input.
         bins = np.full_like(serials, serials[0])
-        if self._settings.shuffle:
-            orders = permute(serials, self._settings.seed)
+        if self._seed is not None:
+            orders = permute(serials, self._seed)
             bins = orders & _SHUFFLED_BIN
         ranks = np.argsort(orders)
         ordered = pa.array([records[at] for at in ranks.tolist()], pa.large_binary())
         table = pa.table({"order": orders[ranks], "record": ordered})
-        claims = None
-        if self._settings.dedupe:
-            facts = {"serial": serials, "document": documents, "target": orders}
-            claims = _claims(batches, {**facts, "bin": bins, "size": sizes})
-        return Spill(split, table, Histogram.of(bins, np.ones_like(sizes), sizes), claims)
-
-    def _documents(self, batch: Batch) -> Orders:
-        positions = np.array(batch.positions, np.uint64)
-        if positions[-1] >> np.uint64(POSITION_BITS):
-            raise ShardwrightError(f"{batch.path} is past the limit of 16 TiB for a shuffled file.")
-        return positions + np.uint64(self._numbers[batch.path] << POSITION_BITS)
+        digests = None
+        if self._dedupe:
+            facts = {"serial": serials, "record_order": orders, "bin": bins, "size": sizes}
+            digests = _digests(split, parts, facts)
+        return Spill(split, table, Histogram.of(bins, np.ones_like(sizes), sizes), digests)
 
 
-def _claims(batches: Sequence[Batch], facts: dict[str, object]) -> pa.Table:
-    contents = (content for batch in batches for content in batch.contents or batch.records)
-    digests = list(map(xxhash.xxh3_128_digest, contents))
-    table = pa.table({"order": np.frombuffer(b"".join(digests), np.uint64)[::2], **facts})
-    columns = {
-        "digest": pa.array(digests, pa.binary(16)),
-        "split": pa.repeat(batches[0].split, len(table)),
-        "measure": pa.array([b.measure for b in batches for _ in b.records]),
-        "label": _spelled(batches, "labels"),
-        "id": _spelled(batches, "ids"),
-    }
-    for name, column in columns.items():
-        table = table.append_column(name, column)
+class _Part(NamedTuple):
+    """What a batch has of one split."""
+
+    examples: Examples
+    ids: RowIds
+    serials: Orders
+
+
+def _serials(ids: RowIds, chunk: int) -> Orders:
+    positions = ids.positions
+    # The rows that one document became follow it one by one.
+    ordinals = np.arange(len(positions)) - np.searchsorted(positions, positions)
+    if ids.measure == "row" and ids.children is not None:
+        # A document has more bytes than pictures, but row numbers leave no room between them.
+        if ordinals.max() >> _CHILD_BITS:
+            raise ShardwrightError(
+                f"{ids.path}: a row is past the limit of {2**_CHILD_BITS:,} records for a sort."
+            )
+        positions = positions << _CHILD_BITS
+    if positions[-1] >> _POSITION_BITS:
+        raise ShardwrightError(f"{ids.path} is past the limit of 16 TiB for a shuffled file.")
+    if ids.file and ids.file.index >= MAX_FILES:
+        raise ShardwrightError(f"at most {MAX_FILES:,} files can be shuffled or deduplicated.")
+    # Rows from a PCollection have no file, and the index of their chunk is a random number.
+    base = ids.file.index << _POSITION_BITS if ids.file else chunk
+    serials: Orders = (positions + ordinals).astype(np.uint64) + np.uint64(base)
+    return serials
+
+
+def _digests(split: str, parts: Sequence[_Part], facts: dict[str, Any]) -> pa.Table:
+    digests = list(map(xxhash.xxh3_128_digest, itertools.chain(*map(_contents, parts))))
+    counts = [len(part.examples) for part in parts]
+    table = pa.table(
+        {
+            "order": np.frombuffer(b"".join(digests), np.uint64)[::2],
+            **facts,
+            "digest": pa.array(digests, pa.binary(16)),
+            "split": pa.repeat(split, len(digests)),
+            "file": np.repeat([p.ids.file.index if p.ids.file else -1 for p in parts], counts),
+            "position": np.concatenate([part.ids.positions for part in parts]),
+            "measure": pa.array([p.ids.measure for p in parts]).take(
+                np.repeat(np.arange(len(parts)), counts)
+            ),
+            "label": _as_json([part.examples.labels for part in parts], counts),
+            "id": _as_json([part.ids.names for part in parts], counts),
+        }
+    )
     return table.sort_by("order")
 
 
-def _spelled(batches: Sequence[Batch], column: str) -> pa.Array:
-    """A column that a batch may lack, as JSON, so that all tables have one schema."""
-    values = [v for batch in batches for v in getattr(batch, column) or [None] * len(batch.records)]
+def _contents(part: _Part) -> Sequence[bytes]:
+    """What ``--dedupe`` compares: a record's picture if it has one, and else all of it."""
+    if not part.ids.pictures:
+        return part.examples.records
+    pairs = zip(part.ids.pictures, part.examples.records, strict=True)
+    return [picture.data if picture else record for picture, record in pairs]
+
+
+def _as_json(columns: Sequence[Sequence[Any] | None], counts: Sequence[int]) -> pa.Array:
+    """A column that a batch may lack, as text, so that all tables have one schema."""
+    values = [v for own, count in zip(columns, counts, strict=True) for v in own or [None] * count]
     spellings = {value: json.dumps(value) for value in set(values)}
     return pa.array(map(spellings.__getitem__, values), pa.string())

@@ -1,59 +1,60 @@
-"""The proof that the ranges of each file, some of which began at a guess, read it exactly once."""
+"""The proof that every file was read exactly once, although some spans began at a guess."""
 
-import collections
 import dataclasses
+import heapq
+import itertools
 from collections.abc import Iterable
 
+from shardwright.core.chunk import InputFile, Span
 from shardwright.core.errors import ShardwrightError, WrongGuessError
-from shardwright.sources.inputs import InputFile
 
 
-@dataclasses.dataclass
-class Span:
-    """Where a reader really started and stopped, and the framing error that stopped it, if any."""
+def check(files: Iterable[InputFile], spans: Iterable[Span]) -> None:
+    """`check_file` for each file. Both are in input order, and only one file's spans are held."""
 
-    path: str
-    start: int
-    stop: int
-    digest: int = 0
-    error: str | None = None
-    last: bool = False
-    """Whether the content ends here. Only a reader can know that of a packed file."""
+    def file_index(item: InputFile | Span) -> int:
+        return item.index if isinstance(item, InputFile) else item.file.index
+
+    items: list[Iterable[InputFile | Span]] = [files, spans]
+    for _, (file, *own) in itertools.groupby(heapq.merge(*items, key=file_index), file_index):
+        assert isinstance(file, InputFile), "every span is of a planned file"
+        check_file(file, [span for span in own if isinstance(span, Span)])
 
 
-def prove(files: Iterable[InputFile], spans: Iterable[Span]) -> None:
-    """Raises unless the spans of each file follow one another from byte 0 to its end.
+def check_file(file: InputFile, spans: Iterable[Span]) -> None:
+    """Raises unless the spans follow one another from byte 0 to the file's end.
 
-    Byte 0 starts a document, so a span that starts there ends on a boundary, and so on.
+    Byte 0 starts a row, so a span that starts there ends where another row starts, and so on.
     """
-    by_path = collections.defaultdict(list)
-    for span in spans:
-        by_path[span.path].append(span)
-    for file in files:
-        if file.gzipped and file.size == 0:
-            raise ShardwrightError(
-                f"{file.path}: offset 0: the gzip stream is cut short. "
-                "Fetch or dump the file again."
-            )
-        _prove_ranges(file, by_path[file.path])
-
-
-def _prove_ranges(file: InputFile, spans: list[Span]) -> None:
-    proven = 0
-    read = [span for span in spans if span.stop > span.start or span.error]
-    for span in sorted(read, key=lambda span: (span.start, span.stop)):
-        if span.start != proven:
-            raise _wrong_guess(file, min(proven, span.start))
-        if span.error:
-            raise ShardwrightError(f"{file.path}: {span.error}")
-        proven = span.stop
-    ends = [span.stop for span in spans if span.last]
-    if (ends or ([] if file.packed else [file.extent])) != [proven]:
+    if file.gzipped and file.size == 0:
+        raise ShardwrightError(
+            f"{file.path}: offset 0: the gzip stream is cut short. Fetch or dump the file again."
+        )
+    proven, ends = 0, set()
+    for span in sorted(spans, key=lambda span: (span.start, span.stop)):
+        if span.stop > span.start or span.error:
+            if span.start != proven:
+                raise _wrong_guess(file, min(proven, span.start))
+            if span.error:
+                raise ShardwrightError(f"{file.path}: {span.error}")
+            proven = span.stop
+        if span.is_last:
+            ends.add(span.stop)
+    if (ends or (set() if file.packed else {file.extent})) != {proven}:
         raise _wrong_guess(file, proven)
+
+
+def joined(first: Span, second: Span) -> Span | None:
+    """Both as one span, if the second goes on where the first stops."""
+    if first.error or first.is_last or first.stop != second.start or first.start == first.stop:
+        return None
+    if first.file.index != second.file.index:
+        return None
+    return dataclasses.replace(second, start=first.start, digest=first.digest + second.digest)
 
 
 def _wrong_guess(file: InputFile, offset: int) -> WrongGuessError:
     return WrongGuessError(
-        f"{file.path}: offset {offset}: the ranges that were read do not meet. "
+        f"{file.path}: offset {offset}: the spans that were read do not meet. "
         "Run again with --exact-split."
     )

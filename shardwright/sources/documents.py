@@ -1,54 +1,58 @@
-"""Turns documents into columns, and reads them from BSON."""
+"""The rows of formats that store documents, and how documents become columns."""
 
 import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from bson.errors import InvalidBSON
 
 from shardwright.core import field_values, fields
-from shardwright.core.cells import ARROW_TYPES, NO_CELLS, Cells, Rows
+from shardwright.core.cells import ARROW_TYPES, NO_CELLS, Cells
 from shardwright.core.fields import Unreadable
-from shardwright.planning.table_settings import ReadSettings
-from shardwright.sources import lines
-from shardwright.sources.blocks import Block
-from shardwright.sources.bson import bson_framing
-from shardwright.sources.bson.bson_framing import Window
+from shardwright.sources.rows import Rows
 
 # While it is encoded, every column takes room for every row, however few have a value.
-_ROWS_AT_ONCE = 2048
+ROWS_AT_ONCE = 2048
 _SIMPLE = {int, float, bool, str}
 
 # A position, and the document there or why there is none.
 Decoded = tuple[int, dict[str, Any] | Unreadable]
 
 
-def to_rows(decoded: Iterable[Decoded], settings: ReadSettings) -> Iterator[Rows]:
+class DocumentRows(Rows):
+    are_documents = True
+
+    def __init__(self, decoded: Sequence[Decoded], nulls: Sequence[str]) -> None:
+        super().__init__(
+            np.array([at for at, found in decoded if isinstance(found, dict)], np.int64),
+            [(at, found.cause) for at, found in decoded if isinstance(found, Unreadable)],
+        )
+        self._documents = [found for _, found in decoded if isinstance(found, dict)]
+        self._nulls = nulls
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, dict[int, Any]]:
+        return gather(self._documents)
+
+    @property
+    def paths(self) -> Collection[str]:
+        return self._columns
+
+    def read_column(self, path: str) -> Cells:
+        return to_cells(self._columns.get(path) or picked(self._documents, path), self._nulls)
+
+    def documents(self) -> list[dict[str, Any]]:
+        return self._documents
+
+
+def to_rows(decoded: Iterable[Decoded], nulls: Sequence[str]) -> Iterator[Rows]:
     remaining = iter(decoded)
-    while some := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
-        yield _rows(some, settings)
-
-
-def _rows(decoded: Sequence[Decoded], settings: ReadSettings) -> Rows:
-    documents = [found for _, found in decoded if isinstance(found, dict)]
-    columns = gather(documents)
-
-    @functools.cache
-    def cells(path: str) -> Cells:
-        return to_cells(columns.get(path) or picked(documents, path), settings.null)
-
-    return Rows(
-        np.array([at for at, found in decoded if isinstance(found, dict)], np.int64),
-        columns,
-        cells,
-        [(at, found.cause) for at, found in decoded if isinstance(found, Unreadable)],
-        documents,
-    )
+    while some := list(itertools.islice(remaining, ROWS_AT_ONCE)):
+        yield DocumentRows(some, nulls)
 
 
 def gather(documents: Iterable[dict[str, Any]]) -> dict[str, dict[int, Any]]:
@@ -103,34 +107,3 @@ def _packed(items: list[Any]) -> Any:
         with contextlib.suppress(UnicodeError):  # JSON can spell half a character.
             return pa.array(items, ARROW_TYPES[field_values.kind_of(items[0])])
     return items
-
-
-class BsonReader:
-    notes: Sequence[str] = ()
-
-    def __init__(self, settings: ReadSettings) -> None:
-        self._settings = settings
-
-    def blocks(self, window: Window, offset: int, row: int) -> Iterator[Block]:
-        data = bytearray()
-        for _, raw in bson_framing.frames(window, offset):
-            data += raw
-            if len(data) >= lines.BLOCK_SIZE:
-                yield Block(offset, data)
-                offset, data = offset + len(data), bytearray()
-        if data:
-            yield Block(offset, data)
-
-    def rows(self, block: Block) -> Iterator[Rows]:
-        return to_rows(_decode(block), self._settings)
-
-
-def _decode(block: Block) -> Iterator[Decoded]:
-    at = 0
-    while at < len(block.data):
-        raw = bytearray(block.data[at : at + int.from_bytes(block.data[at : at + 4], "little")])
-        try:
-            yield block.offset + at, bson_framing.decode(raw)
-        except InvalidBSON as error:
-            yield block.offset + at, Unreadable(f"the document is not valid BSON: {error}")
-        at += len(raw)

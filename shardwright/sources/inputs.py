@@ -2,64 +2,93 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
-from typing import IO
+from collections.abc import Iterable, Iterator, Sequence
 
+from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
+from shardwright.core.wording import some
+from shardwright.sources.bson import mongodump
 from shardwright.storage import Storage
+from shardwright.storage.folders import FileInfo
 
-Opener = Callable[[str], IO[bytes]]
+# The first release read only these in a folder. One that has any must keep giving the same dataset,
+# so there the files of later formats are left out.
+_FIRST_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 
 
 @dataclasses.dataclass(frozen=True)
-class InputFile:
-    path: str
-    size: int
-    modified: float = 0.0
-    head: int | None = None
-    """Under ``--limit``: how many bytes of the (unpacked) content to read."""
-    last: int | None = None
-    """Under ``--limit``, in a table: the position of the last row to take from those bytes."""
-    collection: str | None = None
-    """In a ``mongodump`` archive: the ``database.collection`` that is the file's content."""
+class Listing:
+    files: list[InputFile]
+    warnings: list[str]
 
     @property
-    def gzipped(self) -> bool:
-        # By name, since gzip's signature is also the length of a 560 kB document.
-        return self.path.lower().endswith(".gz")
+    def size(self) -> int:
+        return sum(file.extent for file in self.files)
 
-    @property
-    def packed(self) -> bool:
-        """Whether the content can only be read from its start."""
-        return self.gzipped or self.collection is not None
 
-    @property
-    def extent(self) -> int:
-        """How many of the stored bytes are read, as far as that is known beforehand."""
-        return self.size if self.head is None else min(self.size, self.head)
+def find(
+    patterns: Sequence[str],
+    storage: Storage,
+    format: str | None = None,
+    collection: str | None = None,
+    output: str | None = None,
+) -> Listing:
+    """The inputs of a build, numbered in order. Files inside its ``output`` are none."""
+    suffixes, matched, warnings = _suffixes(format), [], []
+    first = (*_with_gz(_FIRST_SUFFIXES), *mongodump.SUFFIXES)
+    for pattern in patterns:
+        found = _found(pattern, suffixes, storage)
+        later = {file for file in found if file.is_in_folder and not _ends(file.path, first)}
+        if 0 < len(later) < len(found):
+            names = some(sorted(file.path for file in later))
+            warnings.append(
+                f"{names}: left out, as the folder has other tables. Name it to read it."
+            )
+            found = [file for file in found if file not in later]
+        matched += found
+    outside = [file for file in matched if not (output and file.path.startswith(output + "/"))]
+    files = mongodump.select(_distinct(outside or matched), collection, storage.open)
+    return Listing([dataclasses.replace(f, index=at) for at, f in enumerate(files)], warnings)
 
 
 def match(patterns: Iterable[str], suffixes: tuple[str, ...], storage: Storage) -> list[InputFile]:
     """The files that ``patterns`` name, in order. In a folder, those with one of ``suffixes``."""
+    return _distinct(file for pattern in patterns for file in _found(pattern, suffixes, storage))
 
+
+def _found(pattern: str, suffixes: tuple[str, ...], storage: Storage) -> list[FileInfo]:
     def is_wanted(name: str) -> bool:
-        hidden = any(part.startswith(".") for part in name.split("/"))
-        return not hidden and name.lower().endswith(suffixes)
+        return _ends(name, suffixes) and not any(part.startswith(".") for part in name.split("/"))
 
-    files = []
-    for pattern in patterns:
-        if not (matched := [InputFile(*found) for found in storage.find(pattern, is_wanted)]):
-            raise ShardwrightError(
-                f"{pattern} matches nothing. Name a file, a glob, "
-                f"or a folder with files such as *{suffixes[0]}."
-            )
-        files += matched
-    return distinct(files)
+    if not (found := list(storage.find(pattern, is_wanted))):
+        raise ShardwrightError(
+            f"{pattern} matches nothing. Name a file, a glob, "
+            f"or a folder with files such as *{suffixes[0]}."
+        )
+    return found
 
 
-def distinct(files: Iterable[InputFile]) -> list[InputFile]:
+def _suffixes(format: str | None) -> tuple[str, ...]:
+    if format == "bson":
+        return mongodump.SUFFIXES
+    from shardwright.sources import registry  # It imports Arrow, which a night may not need.
+
+    chosen = [source for source in registry.SOURCES if format in (None, source.name)]
+    of_dumps = () if format else mongodump.SUFFIXES
+    return (*_with_gz(suffix for source in chosen for suffix in source.suffixes), *of_dumps)
+
+
+def _with_gz(suffixes: Iterable[str]) -> Iterator[str]:
+    return (suffix + gz for suffix in suffixes for gz in ("", ".gz"))
+
+
+def _ends(name: str, suffixes: tuple[str, ...]) -> bool:
+    return name.lower().endswith(suffixes)
+
+
+def _distinct(files: Iterable[FileInfo]) -> list[InputFile]:
     """Each file once, where it first stands, however many patterns or links lead to it."""
-    first: dict[str, InputFile] = {}
+    first: dict[str, FileInfo] = {}
     for file in files:
         first.setdefault(os.path.realpath(file.path) if file.path[0] == "/" else file.path, file)
-    return list(first.values())
+    return [InputFile(file.path, file.size, file.modified) for file in first.values()]

@@ -1,30 +1,110 @@
 """What CSV and JSON files share: they are text, and are cut into blocks between rows."""
 
 import codecs
+import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
-from shardwright.core.cells import TableError
+from shardwright.core import checksums
+from shardwright.core.chunk import InputFile, Span
+from shardwright.core.errors import ReadError
 from shardwright.sources import blocks
 from shardwright.sources.blocks import Block
-from shardwright.sources.bson.bson_framing import Window
+from shardwright.sources.rows import Rows
+from shardwright.sources.source import Found, Opener, ReadOptions, Source
+from shardwright.sources.window import Window, stream_of
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord.compression import decompressed
 
 # Large enough that a call to Arrow costs little for each row, and small enough for the cache.
 BLOCK_SIZE = 1024 * 1024
 MAX_ROW = 64 * 1024 * 1024
+# A header, and the rows that show how the file is laid out, must fit in here.
+HEAD = 1024 * 1024
+_NO_TABLES = {
+    b"\x1f\x8b\x08": "it is gzipped, so its name must end in .gz",
+    b"PK\x03\x04": "it is a zip archive or a workbook, so unpack it or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "it is a workbook, so save it as CSV",
+    b"<!DOCTYPE": "it is a web page, so fetch the file again",
+    b"<!doctype": "it is a web page, so fetch the file again",
+    b"<html": "it is a web page, so fetch the file again",
+    b"version https://git-lfs": "it is a Git LFS pointer, so run git lfs pull",
+}
 
+# See `Quoting.whole_rows`.
 WholeRows = Callable[[bytes, bool, int], tuple[int, int]]
 
 
-def chunks(stream: IO[bytes]) -> Iterator[bytes]:
+class TextSource(Source):
+    """A subclass cuts the text into blocks, and parses one."""
+
+    def __init__(
+        self, file: InputFile, stream: IO[bytes], options: ReadOptions, opener: Opener
+    ) -> None:
+        super().__init__(file, stream, options, opener)
+        self.packed |= options.encoding != "utf-8"
+        self.first_bytes = read_head(file, stream, options.encoding)
+
+    def blocks(self, window: Window, offset: int, row: int) -> Iterator[Block]:
+        """The blocks from the one at ``offset`` on."""
+        raise NotImplementedError
+
+    def rows(self, block: Block) -> Iterator[Rows]:
+        raise NotImplementedError
+
+    def content(self) -> IO[bytes]:
+        """The file from its start, as UTF-8."""
+        return _as_utf8(self.file, self.stream, self.options.encoding)
+
+    def align(self, spans: Sequence[Span], scratch: Folder | None) -> list[Span]:
+        if self.packed and not scratch:
+            return super().align(spans, scratch)
+        found = self.blocks(Window(self.content(), 0, self.file.head), 0, 1)
+        unpacking = blocks.Unpacking(self.stream.tell, scratch) if self.packed and scratch else None
+        return list(blocks.align(spans, found, unpacking))
+
+    def read(self, span: Span) -> Iterator[Found]:
+        with contextlib.ExitStack() as stack:
+            if span.copy:
+                copy = stack.enter_context(contextlib.closing(self.opener(span.copy)))
+                window = Window(copy, span.start, span.stop)
+            elif self.packed:
+                window = Window(self.content(), 0, self.file.head)
+            else:
+                self.stream.seek(span.start)
+                window = Window(self.stream, span.start, span.stop)
+            stop = span.start
+            for block in self.blocks(window, span.start, span.row):
+                stop = block.offset + len(block.data)
+                digest = checksums.document_hash(block.data, block.offset)
+                yield Span(self.file, block.offset, stop, digest=digest), self.rows(block)
+        if span.is_last or (self.packed and not span.copy):
+            yield Span(self.file, stop, stop, is_last=True), ()
+
+
+def read_head(file: InputFile, stream: IO[bytes], encoding: str) -> bytes:
+    """The start of a file as UTF-8. Raises if it is plainly no table."""
+    head = _as_utf8(file, stream, encoding).read(HEAD)
+    stream.seek(0)
+    text = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    for signature, hint in _NO_TABLES.items():
+        if text.startswith(signature):
+            raise ReadError(f"this is not a table: {hint}.")
+    if b"\0" in text[:256]:
+        raise not_text(1)
+    return head
+
+
+def parts(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(functools.partial(stream.read, 256 * 1024), b"")
 
 
-def as_utf8(stream: IO[bytes], encoding: str) -> IO[bytes]:
+def _as_utf8(file: InputFile, stream: IO[bytes], encoding: str) -> IO[bytes]:
+    content = decompressed(stream, "gzip" if file.gzipped else "none")
     if encoding == "utf-8":
-        return stream
-    return blocks.stream_of(map(str.encode, codecs.iterdecode(chunks(stream), encoding)))
+        return content
+    return stream_of(map(str.encode, codecs.iterdecode(parts(content), encoding)))
 
 
 def cut(window: Window, offset: int, row: int, size: int, whole_rows: WholeRows) -> Iterator[Block]:
@@ -42,8 +122,8 @@ def cut(window: Window, offset: int, row: int, size: int, whole_rows: WholeRows)
             wanted = min(2 * wanted, MAX_ROW)
 
 
-def too_long(row: int) -> TableError:
-    return TableError(
+def too_long(row: int) -> ReadError:
+    return ReadError(
         f"row {row} is past the limit of {MAX_ROW >> 20} MiB, or has a quote that is never closed."
     )
 
@@ -55,8 +135,8 @@ def decoded(block: Block) -> str:
         raise not_text(block.row + block.data.count(b"\n", 0, error.start)) from None
 
 
-def not_text(row: int) -> TableError:
-    return TableError(
+def not_text(row: int) -> ReadError:
+    return ReadError(
         f"row {row} is not UTF-8 text. If the file is a table, pass its --encoding, "
         "such as cp1252 or utf-16."
     )

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.core import example, strings
+from shardwright.core.batch import Indexes
 from shardwright.core.cells import Cells
 from shardwright.core.example import FeatureType
-from shardwright.core.stats import Tally
-from shardwright.core.strings import Indexes
+from shardwright.core.stats import FeatureStats
 
 _TYPES: dict[pa.DataType, FeatureType] = {
     pa.int64(): "int64",
@@ -22,8 +22,15 @@ _TYPES: dict[pa.DataType, FeatureType] = {
 _VARINT_STEPS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
 
 
+def stored(cells: Cells) -> Cells:
+    """With float32 in place of float64, as an Example holds them."""
+    if cells.items.type != pa.float64():
+        return cells
+    return Cells(cells.rows, pa.array(cells.items.to_numpy().astype(np.float32)), cells.sizes)
+
+
 def encode(columns: Mapping[str, Cells], count: int) -> pa.Array:
-    """An Example for each of ``count`` rows, from columns of int64, float32 or bytes."""
+    """An Example for each of ``count`` rows, from `stored` columns."""
 
     def is_dense_float(name: str) -> bool:
         cells = columns[name]
@@ -40,7 +47,7 @@ def encode(columns: Mapping[str, Cells], count: int) -> pa.Array:
     return strings.join([_by_length(example.before_item, lengths), *parts], count)
 
 
-def tally(cells: Cells) -> Tally:
+def describe(cells: Cells) -> FeatureStats:
     type, sizes = _TYPES[cells.items.type], cells.sizes
     shape: tuple[int | None, ...] = ()
     if sizes is not None:
@@ -49,7 +56,7 @@ def tally(cells: Cells) -> Tally:
     if not (finite := np.isfinite(numbers)).all():
         numbers = numbers[finite]
     ends = (numbers.min().item(), numbers.max().item()) if len(numbers) else None
-    return Tally(type, shape, len(cells.rows), ends)
+    return FeatureStats(type, shape, len(cells.rows), ends)
 
 
 def _dense_floats(columns: Mapping[str, Cells], count: int) -> pa.Array:

@@ -1,13 +1,18 @@
 """Which split a record belongs to. Users rely on this from release to release: never change it."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-DEFAULT_SPLIT = "train"
+from shardwright.core import checksums
+from shardwright.core.batch import Batch
+from shardwright.core.examples import Examples
+from shardwright.core.step import Result
 
 
 def assign(keys: Iterable[str], shares: Mapping[str, float]) -> NDArray[np.intp]:
@@ -19,3 +24,23 @@ def assign(keys: Iterable[str], shares: Mapping[str, float]) -> NDArray[np.intp]
     ends = list(itertools.accumulate(shares[name] for name in sorted(shares)))
     hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, keys)), np.uint64)
     return np.searchsorted(np.divide(ends[:-1], ends[-1]), hashes / 2.0**64, side="right")
+
+
+@dataclasses.dataclass(frozen=True)
+class AssignSplits:
+    """The step that gives each of some `Examples` its split."""
+
+    shares: Mapping[str, float]
+
+    def __call__(self, batch: Batch) -> Result:
+        examples, result = batch.rows, Result(None)
+        assert batch.ids.keys is not None, "rows get their keys where they enter the flow"
+        keys: list[Any] = list(batch.ids.keys)
+        if None in keys:
+            lacking = [row for row, key in enumerate(keys) if key is None]
+            result.observed.counts["documents_without_split_key"] = len(lacking)
+            for row in lacking:
+                keys[row] = checksums.Checksum(examples.records[row]).hexdigest()
+        splits = assign(keys, self.shares)
+        result.rows = Examples(examples.records, examples.labels, sorted(self.shares), splits)
+        return result

@@ -71,7 +71,9 @@ def find(pattern: str, is_wanted: Callable[[str], bool]) -> Iterator[FileInfo]:
                     f"{path} is a pipe or a device, which cannot be read in ranges. "
                     "Save it to a file first."
                 )
-            yield FileInfo(absolute(path), status.st_size, status.st_mtime)
+            yield FileInfo(
+                absolute(path), status.st_size, status.st_mtime, is_in_folder=path != found
+            )
 
 
 def _below(folder: str, is_wanted: Callable[[str], bool]) -> list[str]:

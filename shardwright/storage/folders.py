@@ -11,6 +11,8 @@ class FileInfo(NamedTuple):
     path: str
     size: int
     modified: float
+    is_in_folder: bool = False
+    """Whether it was found by looking into a folder, and not named by itself or by a glob."""
 
 
 def is_remote(location: str) -> bool:

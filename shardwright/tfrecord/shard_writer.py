@@ -70,5 +70,27 @@ class ShardWriter:
         self._stored += len(data)
 
 
+class ShardSeries:
+    """Writes the records of several splits, and begins another shard whenever one is full."""
+
+    def __init__(self, staging: Folder, compression: Compression, cap: int | None) -> None:
+        self._staging, self._compression, self._cap = staging, compression, cap
+        self._open: dict[str, ShardWriter] = {}
+        self._closed: list[StagedShard] = []
+
+    def write(self, split: str, records: list[bytes]) -> None:
+        while records:
+            if split not in self._open:
+                self._open[split] = ShardWriter(self._staging, split, self._compression, self._cap)
+            if records := self._open[split].write(records):
+                self._closed.append(self._open.pop(split).close())
+
+    def close(self) -> list[StagedShard]:
+        """Gives the shards so far, in order. What is written next begins new ones."""
+        shards = self._closed + [writer.close() for writer in self._open.values()]
+        self._open, self._closed = {}, []
+        return shards
+
+
 def _framed_size(records: list[bytes]) -> int:
     return sum(map(len, records)) + len(records) * framing.OVERHEAD

@@ -20,7 +20,6 @@ _NOTES = (
     ("documents_without_pictures", "document", "without pictures"),
     ("documents_without_target", "document", "without {target}"),
     ("documents_without_split_key", "document", "without a split key, and so split by content"),
-    ("filtered", "row", "left out by --where"),
     ("duplicates", "duplicate", f"removed; see {manifest.DUPLICATES}"),
     ("duplicates_across_splits", "duplicate", "would have leaked into another split"),
     ("duplicates_with_another_label", "duplicate", "had another label than the one kept"),
@@ -139,6 +138,13 @@ def notes(statistics: dict[str, int], target: str | None) -> Iterator[str]:
         # A test set has no labels at all, which its features show.
         if statistics.get(name) and (target or "{target}" not in rest):
             yield f"  {counted(statistics[name], noun)} {rest.format(target=target)}"
+    by_where = statistics.get("filtered", 0)
+    for name, count in statistics.items():
+        if (reason := name.removeprefix("filtered: ")) != name:
+            by_where -= count
+            yield f"  {counted(count, 'row')} left out: {reason}"
+    if by_where:
+        yield f"  {counted(by_where, 'row')} left out by --where"
 
 
 def _feature_row(name: str, feature: dict[str, Any]) -> tuple[str, str, str]:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 import xxhash
 
+from shardwright.core.chunk import InputFile
 from shardwright.core.errors import UsageError
-from shardwright.sources.inputs import InputFile
 from shardwright.storage import folders
 from shardwright.storage.folders import Folder
 from shardwright.weights import sources

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from shardwright.planning.settings import ANY_CASE, ONE_OR_MORE, Location, Settings, option
+from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
 
 Dtype = Literal["float32", "float16", "keep"]
 FormatName = Literal["buffer", "safetensors", "tfjs"]

@@ -2,7 +2,7 @@ import pytest
 
 import shardwright
 from shardwright import ShardwrightError
-from shardwright.dataset import class_lists, vocabulary
+from shardwright.dataset import class_lists
 from tests.helpers import DATA, listed, needs_data, product, write_dump
 
 NAMES = "category_id,group,name\n1002,toys,other\n5,toys,ball\n1000,tools,other\n"
@@ -90,7 +90,7 @@ def test_cdiscounts_levels_are_keyed_by_path():
 
 
 def test_past_the_limit_a_target_has_no_classes(dump, build, monkeypatch):
-    monkeypatch.setattr(vocabulary, "MAX_CLASSES", 39)
+    monkeypatch.setattr("shardwright.dataset.classes.MAX_CLASSES", 39)
     dataset = build(dump, target="product_id", workers=2)
     assert (dataset.records, dataset.classes) == (60, None)
     assert dataset.warnings == ["product_id has over 39 values, so it has no classes"]

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import json
 import shutil
@@ -6,11 +7,12 @@ import pytest
 
 from shardwright import ShardwrightError
 from shardwright.dataset import manifest, publishing
-from shardwright.storage import disk
+from shardwright.dataset.commit import Commit
+from shardwright.dataset.runs import Owner, Proof, Run
+from shardwright.storage import Storage, disk
 from shardwright.storage.disk import LocalFolder
 from shardwright.tools import verification
 from tests.helpers import product, snapshot, write_dump
-from transforms import commit
 
 
 class Killed(BaseException):
@@ -44,23 +46,23 @@ class DyingFolder(LocalFolder):
 
 @pytest.fixture
 def about_to_commit(tmp_path, dump, build, monkeypatch):
-    """An old dataset and a user's file, beside a staged new dataset. Gives commit's arguments."""
+    """An old dataset and a user's file, beside a staged new dataset. Gives the commit."""
     build(write_dump(tmp_path / "old.bson", [product(n) for n in range(5)]), workers=3)
     (tmp_path / "out" / "notes.txt").write_text("mine")
-    calls, describe = [], commit.accounts.describe
+    calls, commit = [], Commit.__call__
 
-    def spy(run, read, entries, staging):
+    def spy(self, found, entered=()):
         shutil.copytree(tmp_path / "out", tmp_path / "staged")
-        calls.append((entries, [read], run))
-        return describe(run, read, entries, staging)
+        calls.append(functools.partial(commit, self, found))
+        commit(self, found)
 
     with monkeypatch.context() as patch:
-        patch.setattr(commit.accounts, "describe", spy)
+        patch.setattr(Commit, "__call__", spy)
         build(dump, workers=3, shard_size=12_000, overwrite=True)
     return calls[0]
 
 
-def kills(tmp_path, monkeypatch, arguments):
+def kills(tmp_path, monkeypatch, commit):
     """Yields after a commit that was killed at its first change, its second, and so on."""
     for lives in itertools.count():
         shutil.rmtree(tmp_path / "out")
@@ -69,7 +71,7 @@ def kills(tmp_path, monkeypatch, arguments):
         with monkeypatch.context() as patch:
             patch.setattr(disk, "LocalFolder", DyingFolder)
             try:
-                commit.commit(*arguments)
+                commit()
                 return
             except Killed:
                 pass
@@ -84,11 +86,18 @@ def records_in(folder):
     return verdict.records
 
 
+def begin_and_end(out):
+    """As a launcher does whose own job fails."""
+    run = Run(Storage(), str(out), Owner.this_process(is_local=True))
+    publishing.begin(run, overwrite=True, proof=Proof.LOCK)
+    publishing.discard(run)
+
+
 def test_after_a_kill_the_dataset_is_old_new_or_absent(tmp_path, monkeypatch, about_to_commit):
     out, seen = tmp_path / "out", []
     for _ in kills(tmp_path, monkeypatch, about_to_commit):
         seen.append(records_in(out))
-        publishing.sweep(LocalFolder(str(out)))
+        begin_and_end(out)
         assert records_in(out) == seen[-1]
         ours = manifest.read(LocalFolder(str(out))).files if seen[-1] else set()
         assert set(snapshot(out)) == {"notes.txt", *ours}
@@ -98,8 +107,8 @@ def test_after_a_kill_the_dataset_is_old_new_or_absent(tmp_path, monkeypatch, ab
 def test_a_commit_can_be_repeated_from_any_point(tmp_path, monkeypatch, about_to_commit):
     whole = snapshot(tmp_path / "out")
     for _ in kills(tmp_path, monkeypatch, about_to_commit):
-        commit.commit(*about_to_commit)
-        commit.commit(*about_to_commit)
+        about_to_commit()
+        about_to_commit()
         assert snapshot(tmp_path / "out") == whole
 
 
@@ -119,7 +128,7 @@ def test_a_staged_shard_that_is_lost_spares_the_old_dataset(tmp_path, about_to_c
     shutil.copytree(tmp_path / "staged", tmp_path / "out")
     next((tmp_path / "out").rglob("*.shard")).unlink()
     with pytest.raises(ShardwrightError, match="missing or incomplete"):
-        commit.commit(*about_to_commit)
+        about_to_commit()
     assert records_in(tmp_path / "out") == 5
 
 

@@ -21,20 +21,24 @@ import psutil
 import pytest
 
 from shardwright import ShardwrightError
-from shardwright.core import chunk, example
-from shardwright.core.ledger import Ledger
+from shardwright.core import example, step
+from shardwright.core.chunk import Chunk, InputFile, Span
 from shardwright.planning.images_settings import PictureSettings
-from shardwright.planning.table_settings import ReadSettings
-from shardwright.sources import coverage
-from shardwright.sources.bson import bson_ranges, mongodump
-from shardwright.sources.inputs import InputFile
-from shardwright.sources.reading import Reader
-from shardwright.steps.column_types import converting, schema, survey
-from shardwright.steps.pictures import pictures, products
+from shardwright.sources.bson import mongodump
+from shardwright.sources.reader import Reader
+from shardwright.sources.source import ReadOptions
+from shardwright.steps.column_types import inference, survey
+from shardwright.steps.column_types.apply_schema import ApplySchema
+from shardwright.steps.column_types.selection import Selection
+from shardwright.steps.documents import AsDocuments
+from shardwright.steps.pictures import pictures
+from shardwright.steps.to_examples import Encode
 from shardwright.tfrecord import framing
 from shardwright.tools import inspection
 from tests.helpers import ROOT, picture, product
+from tests.sources.reading import aligned_chunks, bson_reader, proven
 from tests.sources.test_mongodump import archive
+from transforms import images
 
 pytestmark = pytest.mark.faults
 
@@ -69,25 +73,21 @@ def mutated(data, chance):
 
 
 def read_dump(data, name, size):
-    def opener(path):
-        return io.BytesIO(data)
-
-    files = mongodump.select([InputFile(name, len(data))], None, opener)
-    ledger, converter, found = Ledger("read"), products.Converter(PictureSettings()), []
-    for unit in chunk.cut(files, size, unpack=False):
-        reader = bson_ranges.UnitReader(opener, ledger, chunk.Piece(unit.index, 0), lambda _: True)
-        for place, document in reader.read(unit):
-            found += map(example.encode, converter.rows(place, document, Ledger("decode")))
-    coverage.prove(files, (span for entry in ledger.close() for span in entry.spans))
-    return found
+    reader = bson_reader({name: data})
+    files = mongodump.select([InputFile(name, len(data))], None, reader.opener)
+    chunks = aligned_chunks(reader, files, size)
+    batches = proven(files, (batch for chunk in chunks for batch in reader.read(chunk)))
+    for each in AsDocuments(None), images.extraction(PictureSettings()), Encode(None):
+        batches = [step.apply(each, batch, "") for batch in batches]
+    return [record for batch in batches if len(batch.rows) for record in batch.rows.records]
 
 
 def fuzz_bson(chance):
-    """If the ranges tile a file, they must give what a straight read does."""
+    """If the spans cover a file, they must give what a straight read does."""
     data = mutated(DUMP, chance)
-    in_ranges = read_dump(data, "a.bson", chance.randrange(200, 5000))
+    in_spans = read_dump(data, "a.bson", chance.randrange(200, 5000))
     try:
-        assert in_ranges == read_dump(data, "a.bson", 10**9)
+        assert in_spans == read_dump(data, "a.bson", 10**9)
     except ShardwrightError as error:
         raise AssertionError(f"only the straight read fails: {error}") from error
 
@@ -122,14 +122,14 @@ def fuzz_table(chance):
     lines = "\n".join(map(json.dumps, JSON)).encode()
     forms = {"a.csv": CSV, "a.jsonl": lines, "a.json": json.dumps(JSON).encode(), "a.bson": DUMP}
     name = chance.choice(list(forms))
-    data, settings, ledger = mutated(forms[name], chance), ReadSettings(), Ledger("read")
-    [unit], reader = (
-        chunk.cut([InputFile(name, len(data))], 10**9),
-        Reader(settings, lambda _: io.BytesIO(data)),
+    data = mutated(forms[name], chance)
+    chunk = Chunk(0, (Span.whole(InputFile(name, len(data))),))
+    reader = Reader(ReadOptions(), lambda _: io.BytesIO(data))
+    found = inference.infer(
+        survey.of_chunk(chunk, reader, Selection(), None), Selection(), None, None
     )
-    found = schema.infer(survey.of_unit(unit, reader, None), settings, None, None)
-    for table in converting.read(unit, reader, found, ledger, "_id"):
-        list(converting.to_batches(table, None, Ledger("encode")))
+    for batch in reader.read(chunk):
+        step.apply(Encode(None), step.apply(ApplySchema(found, Selection(), "_id"), batch, ""), "")
 
 
 PARSERS = {name[5:]: fuzz for name, fuzz in list(globals().items()) if name.startswith("fuzz_")}

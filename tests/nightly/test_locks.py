@@ -71,7 +71,7 @@ def test_a_kill_at_each_step_of_publishing(tmp_path, rebuild):
 def test_a_second_run_exits_4_and_says_who_holds_the_output(tmp_path):
     put(tmp_path, "a", range(3))
     (tmp_path / "recipe.toml").write_text("\n".join(IMAGES))
-    with locks.claimed(LocalFolder(str(tmp_path / "root")), "first"):
+    with locks.held(LocalFolder(str(tmp_path / "root")), "first"):
         result = cli("rebuild", tmp_path / "recipe.toml")
     assert result.returncode == 4
     assert f"is held by run first (process {os.getpid()} on " in result.stderr
@@ -79,8 +79,8 @@ def test_a_second_run_exits_4_and_says_who_holds_the_output(tmp_path):
 
 def test_a_bucket_is_held_too(bucket):
     root = commands.storage_for([bucket.url]).folder(f"{bucket.url}/root")
-    with locks.claimed(root, "first"):  # noqa: SIM117
-        with pytest.raises(LockedError, match="held by run first"), locks.claimed(root, "second"):
+    with locks.held(root, "first"):  # noqa: SIM117
+        with pytest.raises(LockedError, match="held by run first"), locks.held(root, "second"):
             pass
     assert not bucket.names()
 
@@ -90,12 +90,12 @@ def test_a_run_that_fell_silent_is_taken_over_and_cannot_publish(s3, monkeypatch
         commands.storage_for([s3.url]).folder(f"{s3.url}/root"),
         time.time() + locks.SECONDS_TO_EXPIRE,
     )
-    with locks.claimed(root, "first") as first:
+    with locks.held(root, "first") as first:
         monkeypatch.setattr(locks.time, "time", lambda: later + 1)
-        with locks.claimed(root, "second") as second:
-            second.point(versions.Pointer(held=True))
+        with locks.held(root, "second") as second:
+            second.replace_pointer(versions.Pointer(held=True))
         with pytest.raises(ShardwrightError, match="a later run has taken"):
-            first.point(versions.Pointer())
+            first.replace_pointer(versions.Pointer())
     assert versions.read(root).held
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import shardwright
 from pipelines import cli as command_line
 from shardwright.dataset import manifest, versions
-from shardwright.steps.pictures import products
+from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.storage.disk import LocalFolder
 from shardwright.tools import verification
 from tests.helpers import cli, listed, parse, product, raw_records, rows, write_dump
@@ -112,7 +112,7 @@ def test_a_week_of_nights(tmp_path, rebuild):
 
 
 def variant(number):
-    """Some files are cut into ranges, some share a unit, one is empty and some have a reject."""
+    """Some files are cut into spans, some share a chunk, one is empty and some have a reject."""
     documents = [product(number * 100 + n, category_id=number + n % 2) for n in range(number**2)]
     return [*documents, product(99, [b"no picture"])] if number % 2 else documents
 
@@ -290,14 +290,14 @@ def test_a_dump_that_stopped_coming_is_noticed(tmp_path, rebuild):
 
 
 def test_an_input_that_changes_while_it_is_read_fails_the_run(tmp_path, rebuild, monkeypatch):
-    dump, convert = put(tmp_path, "a", range(3)), products.Converter.rows
+    dump, convert = put(tmp_path, "a", range(3)), ExtractPictures.__call__
 
     def meddling(*arguments):
         with dump.open("r+b") as file:
             file.write(dump.read_bytes())
         return convert(*arguments)
 
-    monkeypatch.setattr(products.Converter, "rows", meddling)
+    monkeypatch.setattr(ExtractPictures, "__call__", meddling)
     assert "a.bson changed while it was being read" in rebuild(*IMAGES, force=True).error
     assert not pointer(tmp_path).versions
 

@@ -90,8 +90,9 @@ def test_an_error_in_a_worker_is_one_line(tmp_path, dump):
 
 
 def test_an_unforeseen_error_in_a_worker_keeps_its_cause():
-    text = "Traceback:\n  File x\nOSError: [Errno 5] Input/output error [while running 'W']\n"
-    assert "OSError: [Errno 5] Input/output error." in str(errors.from_traceback(text))
+    failure = errors.Failure.of(OSError(5, "Input/output error"))
+    assert "OSError: [Errno 5] Input/output error." in str(failure.to_error())
+    assert not failure.is_final
 
 
 def test_results_as_json_and_exit_codes(tmp_path, dump, build, capsys):
@@ -149,9 +150,6 @@ def test_a_result_is_printed_in_any_locale(tmp_path):
     assert result.stdout.startswith("Wrote 1 product to \\xe9.bson")
 
 
-@pytest.mark.parametrize("path", ["/dumps/b.bson", "/dumps/it's: new.bson"])
-@pytest.mark.parametrize("kind", ["PermissionError", "RuntimeError: PermissionError"])
-def test_a_file_that_a_worker_cannot_open_is_named(kind, path):
-    raised = PermissionError(13, "Permission denied", path)
-    text = f"Traceback (most recent call last):\n{kind}: {raised} [while running 'Read']"
-    assert str(errors.from_traceback(text)) == f"{path}: Permission denied"
+def test_a_file_that_a_worker_cannot_open_is_named():
+    failure = errors.Failure.of(PermissionError(13, "Permission denied", "/it's: new.bson"))
+    assert str(failure.to_error()) == "/it's: new.bson: Permission denied"

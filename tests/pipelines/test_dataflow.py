@@ -147,18 +147,28 @@ def test_beams_setup_file_works_instead(service, gs, tmp_path):
     setup = copy_source(tmp_path) / "setup.py"
     call(COMMAND, *service.command, "--setup_file", setup, "--no_wait_until_finish", cwd=tmp_path)
     assert not any(name.endswith(".whl") for name in gs.names())
-    assert "transforms/read_bson.py" in call("tar", "tf", staged(gs, tmp_path, "workflow.tar.gz"))
+    assert "transforms/read.py" in call("tar", "tf", staged(gs, tmp_path, "workflow.tar.gz"))
 
 
-def test_a_workers_error_comes_back_as_one_line(service):
-    service.error = (
-        "Traceback:\nshardwright.errors.ShardwrightError: a: offset 9: bad [while running 'x']"
-    )
+def test_a_workers_error_comes_back_as_one_line(service, gs, tmp_path, dump):
+    def fail():
+        with pytest.raises(AssertionError, match="truncated"):
+            run_staged(gs, tmp_path)
+
+    gs.put("dump.bson", dump.read_bytes()[:-9])
+    service.on_submit, service.error = fail, "The job failed because a work item failed 4 times."
     result = cli(*service.command)
     assert result.returncode == 1
     submitted, error = result.stderr.splitlines()
     assert "/europe-west1/job-1?project=a-project" in submitted
-    assert error == "shardwright: error: a: offset 9: bad"
+    assert error.startswith(f"shardwright: error: {gs.url}/dump.bson: offset ")
+    assert not any(name.startswith("out/") for name in gs.names())
+
+
+def test_a_failure_that_no_worker_reported_keeps_its_cause(service):
+    service.error = "Traceback:\n  File x\nKeyError: 'a' [while running 'x']"
+    error = cli(*service.command).stderr.splitlines()[-1]
+    assert error.startswith("shardwright: error: the job failed: KeyError: 'a'")
 
 
 def test_the_flex_launcher_returns_and_the_job_publishes_later(service, gs, tmp_path):

@@ -4,14 +4,12 @@ import gzip
 import io
 import json
 
-import apache_beam as beam
 import bson
 import pytest
 import tensorflow as tf
 from bson.datetime_ms import DatetimeMS
 from PIL import Image
 
-from pipelines import images
 from shardwright import ShardwrightError
 from shardwright.tools import verification
 from tests.helpers import DATA, listed, needs_data, picture, product, rows, write_dump
@@ -108,28 +106,6 @@ def test_a_wrong_guess_is_built_again_exactly(tmp_path, build, capsys):
     assert build(path, workers=2).options["exact_split"]
     assert rows(tmp_path / "out") == expected_rows(path)
     assert "--exact-split" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("step", ["DecodePictures", "ToExampleBatches", "Route", "WriteShards"])
-@pytest.mark.parametrize("copies", [0, 2])
-def test_a_record_lost_or_repeated_between_steps_fails_the_build(
-    tmp_path, dump, build, monkeypatch, step, copies
-):
-    module = images if hasattr(images, step) else images.builds
-    sound = getattr(module, step)
-
-    def leak(element):
-        if module is not images:
-            return [element.take([0] * copies + list(range(1, len(element.records))))]
-        return [element] * (1 if element[0].offset else copies)
-
-    def leaky(*arguments, **keywords):
-        return beam.FlatMap(leak) | sound(*arguments, **keywords)
-
-    monkeypatch.setattr(module, step, leaky)
-    with pytest.raises(ShardwrightError, match="the books do not balance"):
-        build(dump)
-    assert not (tmp_path / "out").exists()
 
 
 def test_rejects_are_listed_in_order_and_their_neighbours_kept(tmp_path, build):

@@ -15,15 +15,18 @@ from shardwright.shuffle import duplicates, layout, regrouping, sorted_files, sp
 from shardwright.tools import verification
 from tests.helpers import cli, listed, picture, product, rows, snapshot, write_dump
 from tests.pipelines.test_images import expected_rows
+from transforms.runners import Traits
 from transforms.store_sorted import StoreSorted
+
+BY_ENGINE = Traits(is_local=True, shuffles_on_disk=True)
 
 
 @pytest.fixture(autouse=True)
 def small_tables(monkeypatch):
     for module in sorted_files, spilling, layout:
         monkeypatch.setattr(module, "TABLE_BYTES", 9000)
-    monkeypatch.setattr("shardwright.steps.pictures.picture_batches._BATCH_BYTES", 2000)
-    monkeypatch.setattr(duplicates, "CLAIMS_A_TASK", 25)
+    monkeypatch.setattr("shardwright.sources.bson.source.BATCH_BYTES", 2000)
+    monkeypatch.setattr(duplicates, "RECORDS_A_TASK", 25)
 
 
 def shards(folder):
@@ -38,7 +41,7 @@ def test_a_seed_gives_the_same_shards_on_any_runner(tmp_path, dump, build):
     assert len(first) > 2 and not verification.verify(str(out)).problems
     assert order != expected_rows(dump)
     assert sorted(order, key=expected_rows(dump).index) == expected_rows(dump)
-    for runner in {"workers": 3}, {"workers": 2, "shuffles_on_disk": True}:
+    for runner in {"workers": 3}, {"workers": 2, "traits": BY_ENGINE}:
         build(dump, **options, **runner)
         assert shards(out) == first
     build(dump, **options, seed=1)
@@ -60,16 +63,16 @@ def test_a_spill_in_a_bucket_is_not_downloaded_once_for_each_shard(
         return read(self, name)
 
     monkeypatch.setattr(sorted_files.Reader, "_read_whole", counted)
-    build(*dumps, **options, workers=2, is_cluster=True, temp_dir=f"{s3.url}/tmp")
+    build(*dumps, **options, workers=2, traits=Traits(), temp_dir=f"{s3.url}/tmp")
     assert shards(tmp_path / "out") == shards(tmp_path / "local")
     assert reads.total() < 2 * len(reads)
     assert not s3.names()
 
 
-@pytest.mark.parametrize(("ranges", "rounds"), [(2, 1), (8, 1), (9, 2), (64, 2), (1800, 4)])
-def test_rounds_of_merging_hold_few_files_and_reach_the_ranges(ranges, rounds):
-    fans = regrouping.fans(ranges)
-    assert len(fans) == rounds and max(fans) <= 8 and math.prod(fans) >= ranges
+@pytest.mark.parametrize(("intervals", "rounds"), [(2, 1), (8, 1), (9, 2), (64, 2), (1800, 4)])
+def test_rounds_of_merging_hold_few_files_and_reach_the_intervals(intervals, rounds):
+    fans = regrouping.fans(intervals)
+    assert len(fans) == rounds and max(fans) <= 8 and math.prod(fans) >= intervals
 
 
 def test_the_order_is_a_fair_permutation():
@@ -97,9 +100,9 @@ def test_shards_are_even_and_keep_the_input_order(tmp_path, dump, build, count):
     assert rows(tmp_path / "out") == expected_rows(dump)
 
 
-@pytest.mark.parametrize("shuffles_on_disk", [False, True])
+@pytest.mark.parametrize("traits", [None, BY_ENGINE])
 @pytest.mark.parametrize("shuffle", [False, True])
-def test_dedupe_keeps_the_earliest_across_splits(tmp_path, build, shuffle, shuffles_on_disk):
+def test_dedupe_keeps_the_earliest_across_splits(tmp_path, build, shuffle, traits):
     random, out = np.random.default_rng(0), tmp_path / "out"
     documents = [product(n, [*map(picture, random.integers(30, size=2))]) for n in range(50)]
     paths = [write_dump(tmp_path / f"{n}.bson", documents[n * 25 :][:25]) for n in range(2)]
@@ -110,7 +113,7 @@ def test_dedupe_keeps_the_earliest_across_splits(tmp_path, build, shuffle, shuff
         if kept.setdefault(row["img_raw"], row) is not row:
             lost.append((row, kept[row["img_raw"]]))
 
-    options = {"shuffle": shuffle, "shuffles_on_disk": shuffles_on_disk, "workers": 3}
+    options = {"shuffle": shuffle, "traits": traits, "workers": 3}
     dataset = build(*paths, split="a=50,b=50", dedupe=True, shards=2, **options)
     for split in "ab":
         found = rows(out, split=split)
@@ -148,7 +151,7 @@ def test_a_lost_spill_fails_the_build(tmp_path, dump, build, monkeypatch):
         return store(self, tables) | beam.Filter(lambda file: file.orders.first != 0)
 
     monkeypatch.setattr(StoreSorted, "expand", leaky)
-    with pytest.raises(ShardwrightError, match="the books do not balance"):
+    with pytest.raises(ShardwrightError, match="records were spilled"):
         build(dump, shards=2)
     assert not (tmp_path / "out").exists()
 

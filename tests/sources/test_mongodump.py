@@ -1,5 +1,4 @@
 import gzip
-import itertools
 import json
 
 import apache_beam as beam
@@ -9,16 +8,13 @@ import pytest
 from apache_beam.testing.util import assert_that, equal_to
 
 from shardwright import ShardwrightError
-from shardwright.core import chunk
-from shardwright.core.chunk import Piece
-from shardwright.core.ledger import Ledger
-from shardwright.sources import coverage
-from shardwright.sources.bson import bson_ranges, mongodump
-from shardwright.sources.inputs import match
-from shardwright.storage.disk import LocalFolder
+from shardwright.sources import coverage, inputs
+from shardwright.sources.reader import Reader
+from shardwright.sources.source import ReadOptions
+from shardwright.storage import Storage
 from tests.helpers import DATA, local_pipeline, needs_data, product, write_dump
+from tests.sources.reading import aligned_chunks, documents_of, proven, spans_of
 from transforms import ReadFromBson
-from transforms.storage import STORAGE
 
 END = b"\xff" * 4
 CATS = [{"_id": n, "noise": np.random.default_rng(n).bytes(9000)} for n in range(200)]
@@ -58,21 +54,14 @@ def write(path, form, collections):
 
 
 def select(path, collection=None):
-    matched = match([str(path)], mongodump.SUFFIXES, STORAGE)
-    return mongodump.select(matched, collection, STORAGE.open)
+    return inputs.find([str(path)], Storage(), "bson", collection).files
 
 
-def read(inputs, scratch, size=10**9):
-    ledger, documents = Ledger("read"), []
-    for _, ranges in itertools.groupby(chunk.cut(inputs, size), lambda unit: unit.parts[0].file):
-        for unit in bson_ranges.align(list(ranges), STORAGE.open, LocalFolder(str(scratch))):
-            reader = bson_ranges.UnitReader(
-                STORAGE.open, ledger, Piece(unit.index, 0), lambda _: True
-            )
-            documents += [fields for _, fields in reader.read(unit)]
-    spans = [span for entry in ledger.close() for span in entry.spans]
-    coverage.prove(inputs, spans)
-    return documents, spans
+def read(files, scratch, size=10**9):
+    reader = Reader(ReadOptions(typed=False, format="bson"), Storage().open)
+    chunks = aligned_chunks(reader, files, size, Storage().folder(scratch))
+    batches = proven(files, (batch for chunk in chunks for batch in reader.read(chunk)))
+    return documents_of(batches), spans_of(batches)
 
 
 FORMS = ["folder", "folder gzip", "archive", "archive gzip"]
@@ -80,15 +69,15 @@ SERVER = {"admin.system.version": [{"_id": "version"}]}
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_dump_is_read_in_ranges(tmp_path, form):
+def test_every_form_of_dump_is_read_in_spans(tmp_path, form):
     dump = write(tmp_path / "dump", form, {"zoo.cats": CATS, "zoo.dogs": DOGS, **SERVER})
     documents, spans = read(select(dump, "cats"), tmp_path / "scratch", size=400_000)
     assert documents == CATS
-    assert len(spans) >= 4
-    [whole] = read(select(dump, "zoo.cats"), tmp_path / "scratch")[1]
-    assert sum(span.digest for span in spans) == whole.digest
+    whole = read(select(dump, "zoo.cats"), tmp_path / "scratch")[1]
+    assert sum(span.digest for span in spans) == sum(span.digest for span in whole)
+    assert [span.start for span in spans] != [span.start for span in whole]
     with pytest.raises(ShardwrightError, match="do not meet"):
-        coverage.prove(select(dump, "cats"), spans[:-1])
+        coverage.check(select(dump, "cats"), spans[:-1])
 
 
 @pytest.mark.parametrize("form", FORMS)

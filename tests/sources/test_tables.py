@@ -1,6 +1,7 @@
 """The readers, the schema and the encoder, as plain functions."""
 
 import csv
+import dataclasses
 import datetime
 import decimal
 import gzip
@@ -19,20 +20,22 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from shardwright import ShardwrightError
-from shardwright.core import chunk, example, field_values
-from shardwright.core.ledger import Ledger
+from shardwright.core import example, field_values, step
+from shardwright.core.schema import Schema
+from shardwright.core.stats import Stats
 from shardwright.planning.table_settings import ReadSettings
-from shardwright.sources import blocks, coverage, formats, inputs, lines
-from shardwright.sources.reading import Reader
-from shardwright.steps.column_types import converting, schema, survey
+from shardwright.sources import lines
+from shardwright.sources.reader import Reader
+from shardwright.steps.column_types import inference, survey
+from shardwright.steps.column_types.apply_schema import ApplySchema
+from shardwright.steps.to_examples import Encode
 from shardwright.storage import Storage
-from shardwright.storage.disk import LocalFolder
+from tests.sources.reading import aligned_chunks, proven, spans_of
+from transforms import elements
+from transforms.flow import Destination
+from transforms.read import ReadChunks
 
 few = settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
-
-
-def opener(path):
-    return open(path, "rb")
 
 
 @pytest.fixture
@@ -40,44 +43,40 @@ def read(tmp_path):
     """Takes the steps of a build, without a runner. Each file is a name and its content."""
 
     def run(content, name="t.csv", size=10**9, key=None, limit=None, given=None, **options):
-        chosen, files = ReadSettings(**options), []
-        for each, data in (content if isinstance(content, dict) else {name: content}).items():
+        contents = content if isinstance(content, dict) else {name: content}
+        for each, data in contents.items():
             (tmp_path / each).write_bytes(data.encode() if isinstance(data, str) else data)
-            files += inputs.match([str(tmp_path / each)], formats.SUFFIXES, Storage())
-        files = Reader(chosen, opener).take(files, limit) if limit else files
-        scratch, planned = LocalFolder(str(tmp_path / "scratch")), chunk.cut(files, size)
-        settled = [
-            unit
-            for ranges in blocks.by_file(planned)
-            for unit in Reader(chosen, opener).settle(ranges, scratch)
-        ]
-        surveys = (survey.of_unit(unit, Reader(chosen, opener), None) for unit in settled)
-        found = given or schema.infer(survey.merge(surveys), chosen, None, None)
-        ledger = Ledger("read", scratch)
-        tables = [
-            table
-            for unit in settled
-            for table in converting.read(unit, Reader(chosen, opener), found, ledger, key)
-        ]
-        entries = ledger.close()
-        spans = [span for entry in entries for span in entry.spans]
-        coverage.prove(files, spans)
-        batches = [b for table in tables for b in converting.to_batches(table, None, Ledger(""))]
-        rows = [row for table in tables for _, row in table.to_dicts()]
-        assert [r for batch in batches for r in batch.records] == list(map(example.encode, rows))
-        for entry in entries:
-            assert entry.taken == entry.given + entry.counts["rejected"] + entry.counts["filtered"]
-        listed = (scratch.open(name) for entry in entries for name in entry.lists.values())
+        chosen = ReadSettings(inputs=[tmp_path / each for each in contents], limit=limit, **options)
+        part = ReadChunks.of(chosen, True, None, Destination())
+        files, reader = (
+            part.request.list(Storage()).files,
+            Reader(part.request.options, Storage().open),
+        )
+        chunks = aligned_chunks(reader, files, size, Storage().folder(tmp_path / "scratch"))
+        surveys = (survey.of_chunk(chunk, reader, part.selection, None) for chunk in chunks)
+        found = given or inference.infer(survey.merge(surveys), part.selection, None, None)
+        cast = ApplySchema(found, part.selection, key)
+        batches = proven(files, (step.apply(cast, b, "") for c in chunks for b in reader.read(c)))
+        rows = [row for batch in batches for _, row in elements._elements(batch)]
+        as_dicts = [dataclasses.replace(batch, rows=list(batch.rows)) for batch in batches]
+        for form in batches, as_dicts:  # The second is the way after a user's function.
+            encoded = [step.apply(Encode(None), batch, "").rows for batch in form]
+            records = [record for examples in encoded if examples for record in examples.records]
+            assert records == list(map(example.encode, rows))
         return types.SimpleNamespace(
             rows=rows,
             schema=found,
             types={column.name: column.type + "[]" * column.list for column in found.columns},
-            positions=[position for batch in batches for position in batch.positions],
-            keys=[key for batch in batches for key in batch.keys or []],
-            rejects=[json.loads(line) for file in listed for line in file],
-            warnings="\n".join(line for entry in entries for line in entry.warnings),
-            digest=sum(span.digest for span in spans),
-            units=len(settled),
+            positions=[position for batch in batches for position in batch.ids.positions.tolist()],
+            keys=[key for batch in batches for key in batch.ids.keys or []],
+            rejects=[
+                {"file": batch.ids.path, batch.ids.measure: note.position, **note.details}
+                for batch in batches
+                for note in sorted(batch.notes, key=lambda note: note.position)
+            ],
+            warnings="\n".join(Stats.total(batch.stats for batch in batches).warnings),
+            digest=sum(span.digest for span in spans_of(batches)),
+            chunks=sum(bool(chunk.spans) for chunk in chunks),
         )
 
     return run
@@ -218,12 +217,12 @@ def test_every_format_gives_the_same_however_it_is_cut(read, small_blocks, name)
     assert read(FORMS[name], name, size=50, limit=5).rows == expected[:5]
 
 
-def test_a_large_gzip_stream_is_shared_among_units(read):
+def test_a_large_gzip_stream_is_shared_among_chunks(read):
     random = np.random.default_rng(0)
     texts = [random.bytes(4000).hex() for _ in range(600)]
     found = read(gzip.compress("\n".join(["a", *texts]).encode(), 1), "t.csv.gz", size=1_000_000)
     assert [row["a"].decode() for row in found.rows] == texts
-    assert found.units == 3
+    assert found.chunks == 3
 
 
 @pytest.mark.parametrize(
@@ -325,7 +324,7 @@ def test_only_ids_that_float32_would_merge_are_warned_of(read):
 
 
 def test_under_a_given_schema_a_stray_value_is_a_reject(read):
-    given = schema.Schema(read(CLEAN).schema.columns)
+    given = Schema(read(CLEAN).schema.columns)
     strays = [{"n": 1.0, "name": 5, "new": 1}, {"n": 1.5}, {"n": [1, 2]}, {"n": 2}]
     found = read(as_lines(strays), "t.json", given=given)
     assert found.rows == [{"n": 1, "name": b"5"}, {"n": 2}]

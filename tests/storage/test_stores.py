@@ -80,7 +80,7 @@ def test_the_manifest_comes_last_and_a_cut_off_commit_resumes(bucket, dump, buil
 
     def failing_once(self, targets):
         moves.append(list(targets.values()))
-        if len(moves) == 2:
+        if len(moves) == 3:  # After those of the plan and of the journal.
             move(self, dict(list(targets.items())[:1]))
             raise ConnectionError
         move(self, targets)

@@ -13,6 +13,7 @@ def test_a_dataset_is_described_from_its_manifest(tmp_path, dump, build):
     report = inspect(str(tmp_path / "out"), first=2)
     assert (report["records"], len(report["files"]), report["compression"]) == (60, 2, "zlib")
     assert report["features"]["width"] == {
+        "picture": False,
         "type": "int64",
         "shape": [],
         "present": 60,

@@ -23,11 +23,12 @@ def test_it_reads_ranges_gzip_and_empty_collections(tmp_path):
         assert_that(read, equal_to(documents))
 
 
-def test_the_runner_can_split_a_range_while_it_is_read(tmp_path):
+def test_the_runner_can_split_a_chunk_while_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("shardwright.sources.bson.source.BATCH_BYTES", 1)
     path = write_dump(tmp_path / "a.bson", [{"_id": n} for n in range(40)])
     # Several tries, since a busy machine may not have begun to read by the first.
     tries = {"timings": [0.3, 0.6, 1.0, 1.5, 2.2], "fractions": [0.5] * 5}
-    split = {"Read/ReadBsonUnits/ReadFromBson/ParDo(_ReadFn)": tries}
+    split = {"Read/ReadChunks/ReadRows": tries}
 
     def slowly(element):
         time.sleep(0.06)

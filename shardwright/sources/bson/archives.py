@@ -11,8 +11,9 @@ from typing import IO, Any
 
 from bson.errors import InvalidBSON
 
-from shardwright.sources.bson import bson_framing
-from shardwright.sources.bson.bson_framing import FramingError, Window
+from shardwright.sources.bson import framing
+from shardwright.sources.bson.framing import FramingError
+from shardwright.sources.window import Window
 from shardwright.tfrecord.compression import StreamError, decompressed
 
 _SIGNATURE = b"\x6d\xe2\x99\x81"
@@ -74,7 +75,7 @@ def _sections(window: Window) -> Iterator[tuple[int, dict[str, Any], bytearray |
                 offset, header = offset + len(prefix), None
                 continue
             length = int.from_bytes(prefix, "little")
-            raw = window.peek(offset, min(length, bson_framing.MAX_DOCUMENT))
+            raw = window.peek(offset, min(length, framing.MAX_DOCUMENT))
             if len(raw) != length or length <= len(prefix) or len(prefix) < 4 or raw[-1]:
                 raise FramingError(offset, f"the archive is truncated or damaged. {_ADVICE}")
             if header is None:
@@ -89,6 +90,6 @@ def _sections(window: Window) -> Iterator[tuple[int, dict[str, Any], bytearray |
 
 def _decode(offset: int, raw: bytearray) -> dict[str, Any]:
     try:
-        return bson_framing.decode(raw)
+        return framing.decode(raw)
     except InvalidBSON:
         raise FramingError(offset, f"a header of the archive is damaged. {_ADVICE}") from None

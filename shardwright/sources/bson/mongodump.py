@@ -5,15 +5,16 @@ import dataclasses
 import posixpath
 import re
 import urllib.parse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO
 
+from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.wording import some
 from shardwright.sources.bson import archives
-from shardwright.sources.bson.bson_framing import FramingError
-from shardwright.sources.inputs import InputFile, Opener
+from shardwright.sources.bson.framing import FramingError
 
-# What to look for in a folder. The metadata tell a dump from any folder of BSON files.
+# The files of a dump. The metadata tell a dump from any folder of BSON files.
 SUFFIXES = (".bson", ".bson.gz", ".archive", "archive.gz", ".metadata.json", ".metadata.json.gz")
 
 _DATA = re.compile(r"\.bson(\.gz)?$", re.IGNORECASE)
@@ -25,7 +26,9 @@ _BUCKETS = ".system.buckets."
 _MOST_LISTED = 30
 
 
-def select(files: Sequence[InputFile], collection: str | None, opener: Opener) -> list[InputFile]:
+def select(
+    files: Sequence[InputFile], collection: str | None, opener: Callable[[str], IO[bytes]]
+) -> list[InputFile]:
     """``files``, or, if they are a dump, those that hold one collection.
 
     ``collection`` is ``NAME`` or ``DATABASE.NAME``. It is needed if there are several.
@@ -46,7 +49,7 @@ def select(files: Sequence[InputFile], collection: str | None, opener: Opener) -
 
 
 def _with_namespaces(
-    files: Sequence[InputFile], opener: Opener, every_bson: bool
+    files: Sequence[InputFile], opener: Callable[[str], IO[bytes]], every_bson: bool
 ) -> Iterator[tuple[str | None, InputFile]]:
     described = {_METADATA.sub("", file.path) for file in files if _METADATA.search(file.path)}
     for file in files:
@@ -65,7 +68,7 @@ def _with_namespaces(
             yield None, file
 
 
-def _in_archive(file: InputFile, opener: Opener) -> list[str] | None:
+def _in_archive(file: InputFile, opener: Callable[[str], IO[bytes]]) -> list[str] | None:
     if _NO_ARCHIVE.search(file.path):
         return None
     with contextlib.closing(opener(file.path)) as stored:

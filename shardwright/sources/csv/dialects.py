@@ -10,9 +10,10 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from shardwright.core.cells import TableError, check_width
-from shardwright.planning.table_settings import ReadSettings
+from shardwright.core.errors import ReadError
 from shardwright.sources.csv import spelling
+from shardwright.sources.rows import check_width
+from shardwright.sources.source import ReadOptions
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 120
@@ -44,18 +45,18 @@ class _Row(NamedTuple):
         return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1]), 0)
 
 
-def sniff(head: bytes, settings: ReadSettings) -> Dialect | None:
+def sniff(head: bytes, options: ReadOptions) -> Dialect | None:
     """``head`` is whole lines of UTF-8. None if they are all blank."""
     lines = head.splitlines(keepends=True)
-    delimiter = settings.delimiter or _delimiter(lines, settings.quote)
-    if not (rows := _sample(lines, delimiter, settings.quote)):
+    delimiter = options.delimiter or _delimiter(lines, options.quote)
+    if not (rows := _sample(lines, delimiter, options.quote)):
         return None
-    if settings.header_row == 0:
+    if options.header_row == 0:
         header = _Row(0, 0, [""] * len(rows[0].cells))
-    elif settings.header_row:
-        header = next((row for row in rows if row.number == settings.header_row), _Row(0, 0, []))
+    elif options.header_row:
+        header = next((row for row in rows if row.number == options.header_row), _Row(0, 0, []))
         if not header.cells:
-            raise TableError(f"row {settings.header_row} is blank, so it is not the header.")
+            raise ReadError(f"row {options.header_row} is blank, so it is not the header.")
     else:
         header = _header(rows)
     body = [row for row in rows if row.number > header.number]
@@ -65,7 +66,7 @@ def sniff(head: bytes, settings: ReadSettings) -> Dialect | None:
     columns = zip(*(row.cells for row in body if len(row.cells) == len(cells)), strict=True)
     return Dialect(
         delimiter=delimiter,
-        decimal=settings.decimal or spelling.decimal_mark(columns),
+        decimal=options.decimal or spelling.decimal_mark(columns),
         names=names,
         unnamed={name for name, cell in zip(names, cells, strict=True) if not cell},
         header_row=header.number,
@@ -143,7 +144,7 @@ def _header(rows: Sequence[_Row]) -> _Row:
     numbers = [value for value in values if type(value) in (int, float)]
     counting = numbers == list(range(len(numbers))) and len(numbers) > 1  # As pandas names them.
     if not counting and (len(numbers) == len(values) or float in map(type, numbers)):
-        raise TableError(
+        raise ReadError(
             f"row {header.number} holds numbers where the names of columns should be. "
             "Pass --header-row 0 if there is no header, or else the number of its row."
         )

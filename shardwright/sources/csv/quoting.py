@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shardwright.core.cells import TableError
+from shardwright.core.errors import ReadError
 
 
-class QuoteError(TableError):
+class QuoteError(ReadError):
     def __init__(self, row: int, cause: str) -> None:
         super().__init__(
             f"row {row}: {cause}. Mend the row or, if quotes are plain text in this file, "

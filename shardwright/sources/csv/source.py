@@ -1,25 +1,28 @@
 """Reads CSV and TSV files with Arrow."""
 
 import codecs
-import functools
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from shardwright.core.cells import NO_CELLS, Cells, Rows
-from shardwright.core.strings import Indexes
+from shardwright.core.batch import Indexes
+from shardwright.core.cells import NO_CELLS, Cells
+from shardwright.core.chunk import InputFile
+from shardwright.core.errors import ReadError
 from shardwright.core.wording import counted
-from shardwright.planning.table_settings import ReadSettings
 from shardwright.sources import lines
 from shardwright.sources.blocks import Block
-from shardwright.sources.bson.bson_framing import Window
 from shardwright.sources.csv import dialects, spelling
 from shardwright.sources.csv.quoting import Quoting
+from shardwright.sources.rows import Rows
+from shardwright.sources.source import Opener, ReadOptions
+from shardwright.sources.window import Window
 
 # Each column of a block has a fixed cost, so a wide table needs larger blocks.
 _BYTES_A_COLUMN = 4096
@@ -27,22 +30,27 @@ _MOST_BLOCKS = 8
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*:?\s*", re.IGNORECASE)
 
 
-class CsvReader:
-    def __init__(self, head: bytes, settings: ReadSettings) -> None:
-        """``head`` is the first whole lines of the file."""
+class CsvSource(lines.TextSource):
+    name = "csv"
+    suffixes = (".csv", ".tsv")
+
+    def __init__(
+        self, file: InputFile, stream: IO[bytes], options: ReadOptions, opener: Opener
+    ) -> None:
+        super().__init__(file, stream, options, opener)
+        head = _whole_lines(self.first_bytes)
         text = head.removeprefix(codecs.BOM_UTF8)
-        self._dialect = dialect = dialects.sniff(text, settings)
-        self._nulls = settings.null or spelling.NULLS
+        self._dialect = dialect = dialects.sniff(text, options)
+        self._nulls = options.null or spelling.NULLS
         self._start = len(head) - len(text) + (dialect.start if dialect else 0)
         self._first_row = dialect.header_row + 1 if dialect else 1
         self._names = dialect.names if dialect else ["column_1"]
         self._quoting = Quoting(
             (dialect.delimiter if dialect else ",").encode(),
-            b"" if settings.quote == "none" else settings.quote.encode(),
+            b"" if options.quote == "none" else options.quote.encode(),
         )
-        self.notes = []
-        if dialect and dialect.skipped and not settings.header_row:
-            self.notes.append(
+        if dialect and dialect.skipped and not options.header_row:
+            self.warnings.append(
                 f"row {dialect.header_row} was taken for the header, and "
                 f"{counted(dialect.skipped, 'row')} above it left out. --header-row names another."
             )
@@ -61,27 +69,17 @@ class CsvReader:
             lines.decoded(block)
         if block.offset < self._start:
             return
-        table, positions, broken = self._parse(block)
+        table, positions, unreadable = self._parse(block)
         if len(blank := _blank_rows(table)):
             filled = np.delete(np.arange(len(positions)), blank)
             table, positions = table.take(filled), positions[filled]
         if len(table) and _TOTAL.fullmatch(first := table.column(0)[-1].as_py()):
-            self.notes.append(
+            self.warnings.append(
                 f"row {positions[-1]} starts with {first.strip()!r}, and was read like any other. "
                 "If it adds up the others, delete it."
             )
-        texts = dict(zip(self._names, table.columns, strict=True))
-        dialect = self._dialect
-
-        @functools.cache
-        def cells(path: str) -> Cells:
-            if path not in texts or not dialect:
-                return NO_CELLS
-            return spelling.read(texts[path].combine_chunks(), self._nulls, dialect.decimal)
-
-        unnamed = dialect.unnamed if dialect else texts
-        paths = [name for name in texts if name not in unnamed or len(cells(name).rows)]
-        yield Rows(positions, paths, cells, broken)
+        texts = dict(zip(self._names, table.columns, strict=True)) if self._dialect else {}
+        yield _CsvRows(positions, unreadable, texts, self._dialect, self._nulls)
 
     def _parse(self, block: Block) -> tuple[pa.Table, Indexes, list[tuple[int, str]]]:
         quoting, odd = self._quoting, list[pyarrow.csv.InvalidRow]()
@@ -108,7 +106,7 @@ class CsvReader:
             ),
         )
         numbers = block.row + np.arange(table.num_rows + len(odd))
-        broken = [
+        unreadable = [
             (
                 block.row + row.number - 1,
                 f"it has {counted(row.actual_columns, 'cell')}, "
@@ -117,7 +115,46 @@ class CsvReader:
             for row in odd
             if row.text.replace(quoting.delimiter.decode(), "").strip()
         ]
-        return table, np.delete(numbers, [row.number - 1 for row in odd]), broken
+        return table, np.delete(numbers, [row.number - 1 for row in odd]), unreadable
+
+
+class _CsvRows(Rows):
+    def __init__(
+        self,
+        positions: Indexes,
+        unreadable: Sequence[tuple[int, str]],
+        texts: dict[str, pa.ChunkedArray],
+        dialect: dialects.Dialect | None,
+        nulls: Sequence[str],
+    ) -> None:
+        super().__init__(positions, unreadable)
+        self._texts, self._nulls = texts, nulls
+        self._decimal = dialect.decimal if dialect else None
+        unnamed = dialect.unnamed if dialect else set()
+        self._paths = [name for name in texts if name not in unnamed or len(self.cells(name).rows)]
+
+    @property
+    def paths(self) -> Collection[str]:
+        return self._paths
+
+    def read_column(self, path: str) -> Cells:
+        if path not in self._texts:
+            return NO_CELLS
+        return spelling.read(self._texts[path].combine_chunks(), self._nulls, self._decimal)
+
+    def documents(self) -> list[dict[str, Any]]:
+        """Each cell is the text that the file has."""
+        columns = {name: self._texts[name].to_pylist() for name in self._paths}
+        rows = range(len(self.positions))
+        return [{name: texts[row] for name, texts in columns.items()} for row in rows]
+
+
+def _whole_lines(head: bytes) -> bytes:
+    if len(head) == lines.HEAD:
+        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1)) + 1]
+        if not head.strip():
+            raise ReadError(f"there is no header within the first {lines.HEAD >> 20} MiB.")
+    return head
 
 
 def _blank_rows(table: pa.Table) -> Indexes:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shardwright.core import strings
+from shardwright.core.batch import Indexes
 from shardwright.core.cells import NO_CELLS, Cells
 from shardwright.core.example import INT64_RANGE
 
@@ -148,7 +149,7 @@ def _unsigned(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, r"^\+(\d)", r"\1")
 
 
-def _has_code(data: NDArray[np.uint8], lengths: strings.Indexes) -> bool:
+def _has_code(data: NDArray[np.uint8], lengths: Indexes) -> bool:
     """Whether some bare cell has a leading zero."""
     starts = np.zeros(len(data), bool)
     starts[lengths[:-1].cumsum()] = starts[0] = True

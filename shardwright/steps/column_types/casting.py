@@ -10,14 +10,14 @@ from shardwright.core import field_values
 from shardwright.core.cells import Cells
 from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
 from shardwright.core.fields import Kind
-from shardwright.steps.column_types.schema import Column
+from shardwright.core.schema import Column
 
-_STORED = {"int64": pa.int64(), "float": pa.float32(), "bytes": pa.large_binary()}
+_STORED = {"int64": pa.int64(), "float": pa.float64(), "bytes": pa.large_binary()}
 
 
 class Cast(NamedTuple):
     cells: Cells
-    """Of int64, float32 or bytes. What it holds for a misfit's row is not to be used."""
+    """Of int64, float64 that fits float32, or bytes. A misfit's row may hold anything."""
     misfits: dict[int, str]
     """For each row that does not fit, why."""
     holes: bool = False
@@ -59,7 +59,7 @@ def _at_once(cells: Cells, kind: Kind) -> pa.Array | None:
         case "int" | "float", "float":
             numbers = cells.items.to_numpy().astype(float, copy=False)
             if np.abs(numbers).max(initial=0) <= LARGEST_FLOAT:
-                return pa.array(numbers.astype(np.float32))
+                return cells.items if cells.kind == "float" else pa.array(numbers)
     return None
 
 

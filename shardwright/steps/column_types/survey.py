@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow.compute as pc
 
 from shardwright.core import field_values, fields, strings
-from shardwright.core.cells import MAX_COLUMNS, Cells, check_width
-from shardwright.core.chunk import Unit
+from shardwright.core.cells import Cells
+from shardwright.core.chunk import Chunk
 from shardwright.core.fields import Kind
-from shardwright.planning.table_settings import ReadSettings
-from shardwright.sources import reading
+from shardwright.sources import keys
 from shardwright.sources.csv import spelling
-from shardwright.steps.column_types import keys
+from shardwright.sources.reader import NO_ROWS, Reader
+from shardwright.sources.rows import MAX_COLUMNS, Rows, check_width
+from shardwright.sources.source import explaining
+from shardwright.steps.column_types.selection import Selection
 
 # Up to here, float32 holds every whole number.
 _EXACT_FLOATS = 2**24
@@ -52,7 +54,7 @@ class Profile:
 
 @dataclasses.dataclass
 class Survey:
-    units: set[int] = dataclasses.field(default_factory=set)
+    chunks: set[int] = dataclasses.field(default_factory=set)
     rows: int = 0
     """How many rows ``--where`` keeps."""
     seen: dict[str, None] = dataclasses.field(default_factory=dict)
@@ -61,51 +63,53 @@ class Survey:
     """Of the columns that may become features."""
 
     def add(self, path: str, profile: Profile) -> None:
-        self.profiles.setdefault(path, Profile()).add(profile)
-        check_width(len(self.profiles))
+        if len(self.profiles) <= MAX_COLUMNS:  # One more than the limit is enough to refuse.
+            self.profiles.setdefault(path, Profile()).add(profile)
 
     def see(self, paths: Iterable[str]) -> None:
         if len(self.seen) <= MAX_COLUMNS:
             self.seen.update(dict.fromkeys(paths))
 
 
-def of_unit(unit: Unit, reader: reading.Reader, target: str | None) -> Survey:
-    survey, settings = Survey({unit.index}), reader.settings
-    named = [*(selector.path for selector in settings.selectors), *filter(None, [target])]
-    for found in reader.read(unit):
-        rows = found.rows
-        kept = found.wanted & keys.matching(rows, settings.conditions)
+def of_chunk(chunk: Chunk, reader: Reader, selection: Selection, target: str | None) -> Survey:
+    survey = Survey({chunk.index})
+    named = [*(selector.path for selector in selection.selectors), *filter(None, [target])]
+    for batch in reader.read(chunk):
+        if batch.rows is NO_ROWS or batch.is_last:
+            continue
+        rows: Rows = batch.rows
+        kept = rows.within_limit & keys.matching(rows, selection.conditions)
         survey.rows += int(kept.sum())
         survey.see(rows.paths)
         every = kept.all()
         picked = [path for path in named if path not in rows.paths and len(rows.cells(path).rows)]
-        with reading.explaining(found.path):
-            for path in (*rows.paths, *picked):
-                if _may_be_wanted(path, named, settings):
-                    cells = rows.cells(path)
-                    cells = cells if every else spelling.narrowed(cells.keep(kept))
-                    # A field that only other documents have is no column of these.
-                    if len(cells.rows) or every or rows.documents is None:
-                        survey.add(path, profile(cells))
+        for path in (*rows.paths, *picked):
+            if _may_be_wanted(path, named, selection):
+                cells = rows.cells(path)
+                cells = cells if every else spelling.narrowed(cells.keep(kept))
+                # A field that only other documents have is no column of these.
+                if len(cells.rows) or every or not rows.are_documents:
+                    survey.add(path, profile(cells))
+        with explaining(batch.ids.path):
+            check_width(len(survey.profiles))
     return survey
 
 
-def _may_be_wanted(path: str, named: Iterable[str], settings: ReadSettings) -> bool:
-    if settings.takes(path):
+def _may_be_wanted(path: str, named: Iterable[str], selection: Selection) -> bool:
+    if selection.takes(path):
         return True
-    below = (fields.is_below(path, parent) and not settings.drops(path) for parent in named)
+    below = (fields.is_below(path, parent) and not selection.drops(path) for parent in named)
     return path in named or any(below)
 
 
 def merge(surveys: Iterable[Survey]) -> Survey:
     total = Survey()
     for survey in surveys:
-        total.units |= survey.units
+        total.chunks |= survey.chunks
         total.rows += survey.rows
         total.see(survey.seen)
-        with reading.explaining("the input"):
-            for path, found in survey.profiles.items():
-                total.add(path, found)
+        for path, found in survey.profiles.items():
+            total.add(path, found)
     return total
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from shardwright.planning.images_settings import Check
 from shardwright.steps.pictures import picture_formats
+from shardwright.steps.pictures.features import Check
 
 # TensorFlow refuses a picture of 2**29 values or more, and a picture can have four channels.
 MAX_PIXELS = 2**27 - 1

@@ -8,8 +8,8 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from shardwright.planning.images_settings import Check
 from shardwright.steps.pictures import pictures
+from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
 
 _QUALITY = 90

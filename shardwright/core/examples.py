@@ -1,0 +1,40 @@
+"""The rows of a batch once they are serialized."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from shardwright.core.batch import Indexes, pick
+
+DEFAULT_SPLIT = "train"
+
+Label = int | str
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    records: list[bytes]
+    labels: list[Label | None] | None = None
+    """The target's values, if they are classes: one whole number or text a record."""
+    split_names: Sequence[str] = (DEFAULT_SPLIT,)
+    splits: Indexes | None = None
+    """For each record: the index of its split's name. None if there is only one."""
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def take(self, indexes: Indexes) -> Self:
+        records, labels = pick(self.records, indexes), pick(self.labels, indexes)
+        return type(self)(records, labels, self.split_names, pick(self.splits, indexes))
+
+    @functools.cached_property
+    def by_split(self) -> list[tuple[str, Indexes, "Examples"]]:
+        """For each split that has any: its name, the indexes of its records, and those records."""
+        if self.splits is None:
+            return [(self.split_names[0], np.arange(len(self)), self)]
+        members = (np.flatnonzero(self.splits == at) for at in range(len(self.split_names)))
+        named = zip(self.split_names, members, strict=True)
+        return [(name, indexes, self.take(indexes)) for name, indexes in named if len(indexes)]

@@ -1,0 +1,105 @@
+"""The base of all settings models, and the kinds of value that options take."""
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from shardwright.core.errors import UsageError
+
+
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _allowance(value: Any) -> str:
+    text = str(value).replace(" ", "")
+    share = re.fullmatch(r"[0-9]*\.?[0-9]+%", text) and float(text[:-1]) <= 100
+    if not (share or re.fullmatch(r"[0-9]+", text)):
+        raise ValueError("give a count such as 50, or a share up to 100% such as 0.5%")
+    return text
+
+
+def _shares(value: Any) -> Any:
+    """``train=90,val=10`` as a mapping."""
+    if not isinstance(value, str):
+        return value
+    pairs = [re.fullmatch(r"\s*(\w+)\s*[=:]\s*([0-9.]+)\s*%?\s*", p) for p in value.split(",")]
+    shares = {pair[1]: pair[2] for pair in pairs if pair}
+    if len(shares) != len(pairs):
+        raise ValueError("give each split once, with its share, as in train=90,val=10")
+    return shares
+
+
+def _whole(shares: dict[str, float]) -> dict[str, float]:
+    total = sum(shares.values())
+    if not (math.isclose(total, 100) or math.isclose(total, 1)):
+        raise ValueError(f"the shares add up to {total:g}, not to 100")
+    if len(set(map(str.lower, shares))) < len(shares):
+        raise ValueError("some file systems take names that differ only in case for one name")
+    return {name: round(share * 100 / total, 9) for name, share in shares.items()}
+
+
+ANY_CASE = BeforeValidator(_lower)
+ONE_OR_MORE = BeforeValidator(_listed)
+SplitName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,64}$")]
+Shares = Annotated[
+    dict[SplitName, pydantic.PositiveFloat], BeforeValidator(_shares), AfterValidator(_whole)
+]
+Allowance = Annotated[str, BeforeValidator(_allowance)]
+Location = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence to add to an error, if ``word`` is close to a known one."""
+    near = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {near[0]}?" if near else ""
+
+
+def allowed(allowance: str, total: float) -> float:
+    """How many of ``total`` a count such as ``50``, or a share such as ``1%``, stands for."""
+    return total * float(allowance[:-1]) / 100 if allowance.endswith("%") else int(allowance)
+
+
+def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
+    """A field whose flag takes a value."""
+    extra: dict[str, Any] = {"metavar": metavar}
+    return Field(default, description=description, json_schema_extra=extra, **limits)
+
+
+class Settings(pydantic.BaseModel):
+    """Options that raise `UsageError`, with the option's name, when one is wrong."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, validate_default=True)
+
+    def __init__(self, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except pydantic.ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                hint = nearest(name, type(self).model_fields)
+                raise UsageError(f"{name} is not an option.{hint}") from None
+            given = "" if problem["type"] == "missing" else f" {problem['input']!r}"
+            cause = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "literal_error":
+                cause += "." + nearest(str(problem["input"]), re.findall(r"'(.*?)'", cause))
+            raise UsageError(f"--{name.replace('_', '-')}{given}: {cause}") from None
+
+    def of(self, *models: type["Settings"]) -> dict[str, Any]:
+        """The values of those options that ``models`` declare."""
+        return {name: getattr(self, name) for model in models for name in model.model_fields}

@@ -1,0 +1,29 @@
+"""Which features a table has, where each comes from, and its type."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from shardwright.core.fields import Kind
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """As a dict, this is an item of the manifest's ``columns``."""
+
+    name: str
+    path: str
+    type: Kind
+    list: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    columns: Sequence[Column]
+    """In the order of their names, as in an Example."""
+    warnings: Sequence[str] = ()
+    surveyed: set[int] | None = None
+    """The indexes of the chunks that it was found from. None if it is another dataset's."""
+
+    @property
+    def given(self) -> bool:
+        return self.surveyed is None

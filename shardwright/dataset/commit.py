@@ -1,0 +1,95 @@
+"""The last step of a build: it checks the results, describes the dataset and publishes it."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from shardwright.dataset import audit, description, manifest, publishing, results, tfds
+from shardwright.dataset.description import Specification
+from shardwright.dataset.results import ChunkResult
+from shardwright.dataset.runs import Run
+from shardwright.dataset.staged_plan import StagedPlan
+
+
+class Supervisor(Protocol):
+    """How ``rebuild`` takes part in a commit: it can refuse a dataset, and makes it current."""
+
+    @property
+    def root(self) -> str:
+        """The folder that holds this run's output and those of earlier runs."""
+
+    @property
+    def classes(self) -> manifest.Classes | None:
+        """Classes that must keep their indexes."""
+
+    def approve(
+        self, dataset: manifest.Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run
+    ) -> dict[str, Iterable[bytes]]:
+        """Raises to keep the dataset from being published. Gives more files to publish."""
+
+    def finish(self) -> None:
+        """Follows the publishing. It may be repeated."""
+
+    def is_finished(self) -> bool: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Commit:
+    run: Run
+    spec: Specification
+    reads_files: bool
+    """Whether the run has a staged plan."""
+    sorts: bool
+    max_rejects: str
+    overwrite: bool
+    supervisor: Supervisor | None = None
+
+    def __call__(self, found: Iterable[ChunkResult], entered: Iterable[int] = ()) -> None:
+        """Safe to repeat, from any point at which it was cut off.
+
+        ``entered`` are the indexes of the chunks that were made of a PCollection's elements.
+        """
+        if not publishing.is_published(self.run):
+            plan = StagedPlan(self.run.staging if self.reads_files else None)
+            self._publish(plan, self._checked(plan, _in_order(found), entered))
+        if self.supervisor:
+            self.supervisor.finish()
+        publishing.discard(self.run)
+
+    def is_done(self) -> bool:
+        return (
+            self.supervisor.is_finished() if self.supervisor else publishing.is_published(self.run)
+        )
+
+    def _checked(
+        self, plan: StagedPlan, found: list[ChunkResult], entered: Iterable[int]
+    ) -> list[ChunkResult]:
+        """All results, with the reused ones. Raises unless they make a dataset."""
+        planned = [(chunk.index, reused) for chunk, reused in plan.chunks()]
+        audit.check_batches(found, [*entered, *(index for index, reused in planned if not reused)])
+        spans = results.spans(found, self.run.staging)
+        audit.check_coverage(plan.files(reused_too=False), spans, not plan.header().exact_split)
+        audit.check_rows(found, self.sorts)
+
+        found = _in_order([*found, *(reused for _, reused in planned if reused)])
+        records = sum(shard.records for result in found for shard in result.shards)
+        stats = description.input_stats(found)
+        reject = next((result.first_reject for result in found if result.first_reject), None)
+        if not records:
+            raise audit.nothing_to_write(stats, reject, [file.path for file in plan.files()])
+        audit.check_rejects(records, stats, self.max_rejects, reject)
+        return found
+
+    def _publish(self, plan: StagedPlan, found: list[ChunkResult]) -> None:
+        run, supervisor = self.run, self.supervisor
+        earlier = supervisor.classes if supervisor else None
+        dataset, staged = description.describe(self.spec, run.id, plan, found, run.staging, earlier)
+        others: dict[str, Iterable[bytes]]
+        others = {name: results.lines(name, found, run.staging) for name in dataset.lists}
+        others |= tfds.files(dataset) if self.spec.tfds else {}
+        others |= supervisor.approve(dataset, plan, found, run) if supervisor else {}
+        publishing.publish(run, self.overwrite, dataset, staged, others)
+
+
+def _in_order(found: Iterable[ChunkResult]) -> list[ChunkResult]:
+    return sorted(found, key=lambda result: (result.id, result.first_batch))

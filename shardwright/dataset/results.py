@@ -1,0 +1,156 @@
+"""What became of each chunk. The writer records it, and Commit checks it and adds it up."""
+
+import collections
+import dataclasses
+import itertools
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any
+
+from shardwright.core.batch import Batch
+from shardwright.core.chunk import ChunkId, Span
+from shardwright.core.errors import CountError
+from shardwright.core.stats import Stats
+from shardwright.dataset import manifest
+from shardwright.sources import coverage
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord.shard_writer import StagedShard
+
+# In a `ChunkId`, these stand for no chunk of the input: one for a shard of sorted records, and one
+# for a share of the search for duplicates.
+SORTED, DUPLICATES = -1, -2
+# The list in which each statistic's rows are named.
+LISTS = {"rejected": manifest.REJECTS, "repaired": manifest.REPAIRS}
+# Two lists that are staged like those, but are not published.
+SPANS, CLASS_COUNTS = "spans", "class counts"
+# A result is an element of a PCollection, so a longer list goes to a file.
+_MOST_HELD = 16_000
+_MOST_LABELS_HELD = 200_000
+
+
+@dataclasses.dataclass
+class StagedList:
+    """JSON Lines: in a staged file, or else here."""
+
+    text: str = ""
+    file: str | None = None
+
+
+@dataclasses.dataclass
+class ChunkResult:
+    """Of the batches with one id. They have several only if a runner ends a bundle among them."""
+
+    id: ChunkId
+    first_batch: int = 0
+    batches: int = 0
+    is_last: bool = False
+    stats: Stats = dataclasses.field(default_factory=Stats)
+    written: int = 0
+    """How many records went into shards, or into the sort."""
+    shards: list[StagedShard] = dataclasses.field(default_factory=list)
+    lists: dict[str, StagedList] = dataclasses.field(default_factory=dict)
+    first_reject: str | None = None
+
+
+class Recorder:
+    """Builds one `ChunkResult`. Every file has a new name, so a retry writes over no other."""
+
+    def __init__(self, id: ChunkId, staging: Folder, first_batch: int = 0) -> None:
+        self.result = ChunkResult(id, first_batch)
+        self._staging = staging
+        self._files: dict[str, IO[bytes]] = {}
+        self._span: Span | None = None
+        self._classes: dict[str, collections.Counter[Any]] = {}
+
+    def add(self, batch: Batch) -> None:
+        """Takes the next batch of `Examples`. Raises if it is not the next."""
+        result = self.result
+        if result.is_last or batch.number != (expected := result.first_batch + result.batches):
+            after = "after its last" if result.is_last else f"in place of batch {expected}"
+            raise CountError.because(f"batch {batch.number} of {named(batch.id)} came {after}")
+        if not batch.ids.are_in_order():
+            raise CountError.because(f"rows from {batch.ids.path} were repeated or reordered")
+        result.batches += 1
+        result.is_last = batch.is_last
+        result.stats.add(batch.stats)
+        if batch.span:
+            self.add_span(batch.span)
+        for statistic, position, details in sorted(batch.notes, key=lambda note: note.position):
+            place = {"file": batch.ids.path, batch.ids.measure: position}
+            self.write(LISTS[statistic], {**place, **details})
+        result.first_reject = result.first_reject or first_reject(batch)
+        for split, _, examples in batch.rows.by_split if len(batch.rows) else ():
+            if examples.labels:
+                self.count_classes(split, collections.Counter(examples.labels))
+
+    def add_span(self, span: Span) -> None:
+        both = self._span and coverage.joined(self._span, span)
+        if self._span and not both:
+            self.write(SPANS, self._span.to_json())
+        self._span = both or span
+
+    def count_classes(self, split: str, counts: Mapping[Any, int]) -> None:
+        """Adds to how often each label comes in a split. None, which is a gap, is no class."""
+        held = self._classes.setdefault(split, collections.Counter())
+        held.update(counts)
+        if len(held) > _MOST_LABELS_HELD:
+            self._write_classes()
+
+    def write(self, name: str, line: Any) -> None:
+        """Adds a line to a list."""
+        staged = self.result.lists.setdefault(name, StagedList())
+        staged.text += json.dumps(line) + "\n"
+        if len(staged.text) > _MOST_HELD or staged.file:
+            if not staged.file:
+                staged.file = f"{uuid.uuid4().hex}.jsonl"
+                self._files[name] = self._staging.create(staged.file)
+            self._files[name].write(staged.text.encode())
+            staged.text = ""
+
+    def close(self) -> ChunkResult:
+        if self._span:
+            self.write(SPANS, self._span.to_json())
+        self._write_classes()
+        for file in self._files.values():
+            file.close()
+        return self.result
+
+    def _write_classes(self) -> None:
+        while self._classes:
+            split, counts = self._classes.popitem()
+            counts.pop(None, 0)
+            self.write(CLASS_COUNTS, {"split": split, "counts": counts})
+
+
+def named(id: ChunkId) -> str:
+    """For messages."""
+    return f"sorted shard {id.start}" if id.chunk == SORTED else f"chunk {id.chunk}"
+
+
+def by_chunk(results: Iterable[ChunkResult]) -> dict[int, list[ChunkResult]]:
+    """``results`` are sorted."""
+    groups = itertools.groupby(results, lambda result: result.id.chunk)
+    return {chunk: list(own) for chunk, own in groups}
+
+
+def first_reject(batch: Batch) -> str | None:
+    """With its place."""
+    if not (rejects := [note for note in batch.notes if note.statistic == "rejected"]):
+        return None
+    _, position, details = min(rejects, key=lambda note: note.position)
+    return f"{batch.ids.path}: {batch.ids.measure} {position}: {details['reason']}"
+
+
+def lines(name: str, results: Iterable[ChunkResult], staging: Folder) -> Iterator[bytes]:
+    """What the results have of one list, a result at a time."""
+    for result in results:
+        staged = result.lists.get(name, StagedList())
+        if staged.file:
+            with staging.open(staged.file) as file:
+                yield from file
+        yield from staged.text.encode().splitlines(keepends=True)
+
+
+def spans(results: Iterable[ChunkResult], staging: Folder) -> Iterator[Span]:
+    return (Span.from_json(json.loads(line)) for line in lines(SPANS, results, staging))

@@ -1,0 +1,71 @@
+"""The plan of a run, as a file in its staging folder: a header, and then a line for each chunk.
+
+The list of input files is never part of the pipeline's graph, which must stay small. Workers and
+Commit read it from here, a line at a time.
+"""
+
+import dataclasses
+import functools
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pydantic
+
+from shardwright.core.chunk import Chunk, InputFile, Span
+from shardwright.dataset.results import ChunkResult
+from shardwright.storage.folders import Folder
+
+NAME = "plan.jsonl"
+
+
+class PlannedChunk(NamedTuple):
+    chunk: Chunk
+    reused: ChunkResult | None = None
+    """The result of an earlier run, whose files are staged already. The chunk is then not read."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    exact_split: bool = False
+    warnings: Sequence[str] = ()
+
+
+def write(staging: Folder, header: Header, planned: Iterable[PlannedChunk]) -> None:
+    def line(chunk: Chunk, reused: ChunkResult | None) -> object:
+        result = reused and _results().dump_python(reused)
+        return [chunk.index, [span.to_json() for span in chunk.spans], result]
+
+    lines = itertools.chain([vars(header)], itertools.starmap(line, planned))
+    staging.replace(NAME, (json.dumps(each).encode() + b"\n" for each in lines))
+
+
+@dataclasses.dataclass(frozen=True)
+class StagedPlan:
+    staging: Folder | None
+    """None for a run whose rows come from a PCollection, and not from files."""
+
+    def header(self) -> Header:
+        if not self.staging:
+            return Header()
+        with self.staging.open(NAME) as file:
+            return Header(**json.loads(file.readline()))
+
+    def chunks(self) -> Iterator[PlannedChunk]:
+        """In input order."""
+        if not self.staging:
+            return
+        with self.staging.open(NAME) as file:
+            for index, spans, result in map(json.loads, itertools.islice(file, 1, None)):
+                chunk = Chunk(index, tuple(map(Span.from_json, spans)))
+                yield PlannedChunk(chunk, result and _results().validate_python(result))
+
+    def files(self, reused_too: bool = True) -> Iterator[InputFile]:
+        chunks = (chunk for chunk, reused in self.chunks() if reused_too or not reused)
+        return (file for file, _ in itertools.groupby(s.file for c in chunks for s in c.spans))
+
+
+@functools.cache
+def _results() -> pydantic.TypeAdapter[ChunkResult]:
+    return pydantic.TypeAdapter(ChunkResult)

@@ -1,0 +1,71 @@
+"""What ``rebuild`` adds to a commit: the gates before it, and the move of the pointer after it."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from shardwright.core.errors import GateError
+from shardwright.dataset import manifest, versions
+from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.results import ChunkResult
+from shardwright.dataset.runs import Run
+from shardwright.dataset.staged_plan import StagedPlan
+from shardwright.nightly.gates import Gates
+from shardwright.nightly.locks import Lock
+from shardwright.planning import file_changes, reuse_index
+from shardwright.storage import Storage
+from shardwright.storage.folders import Folder
+
+
+@dataclasses.dataclass(frozen=True)
+class NewVersion:
+    """A `commit.Supervisor`. It travels to the worker that runs Commit."""
+
+    storage: Storage
+    root: str
+    holder: str
+    """The id of the nightly run that holds the lock on ``root``."""
+    version: str
+    gates: Gates
+    force: bool
+    classes: manifest.Classes | None
+    basis: dict[str, Any]
+    is_reusable: bool
+
+    def approve(
+        self, dataset: Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run
+    ) -> dict[str, Iterable[bytes]]:
+        stamps = {file.path: file.stamp or "" for file in plan.files()}
+        file_changes.require_unchanged(stamps, self.storage.stamp)
+        current = versions.read(self.storage.folder(self.root)).current
+        old = manifest.read(self._folder(current)) if current else None
+        failures = list(self.gates.failures(old, dataset))
+        if failures and not self.force:
+            raise refusal(failures, current)
+        dataset.warnings += [f"published by force: {failure}" for failure in failures]
+        dataset.extras.append(reuse_index.NAME)
+        reusable = found if self.is_reusable else ()
+        return {reuse_index.NAME: reuse_index.lines(self.basis, plan, reusable, run.staging)}
+
+    def finish(self) -> None:
+        if self.is_finished():
+            return
+        root, dataset = self.storage.folder(self.root), manifest.read(self._folder(self.version))
+        new = versions.Version(
+            name=self.version, records=dataset.records, fingerprint=dataset.fingerprint
+        )
+        Lock(root, self.holder).replace_pointer(
+            versions.read(root).with_version(new, versions.now())
+        )
+
+    def is_finished(self) -> bool:
+        listed = versions.read(self.storage.folder(self.root)).versions
+        return any(version.name == self.version for version in listed)
+
+    def _folder(self, version: str) -> Folder:
+        return self.storage.folder(f"{self.root}/{versions.VERSIONS}{version}")
+
+
+def refusal(failures: Sequence[str], current: str | None) -> GateError:
+    stays = f"{current} stays current" if current else "Nothing was published"
+    return GateError(f"{'; '.join(failures)}. {stays}. To publish anyway, pass --force.")

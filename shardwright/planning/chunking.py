@@ -1,0 +1,77 @@
+"""Cuts the input into chunks: one span of a large file, or several whole small files."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from shardwright.core.chunk import Chunk, InputFile, Span
+
+# Records are a little larger than their documents. With this margin a chunk fills one shard, and
+# does not spill a few records into a second.
+_SHARD_FILL = 0.95
+# Smaller shards than this come from the writer's size cap, not from more chunks.
+_SMALLEST_TARGET = 16_000_000
+# A plan is good enough when its busiest worker has at most this much more than its share.
+_TOLERANCE = 1.05
+_ATTEMPTS = 6
+# A chunk is one element of a PCollection, which must stay small however many files there are.
+_MOST_FILES = 10_000
+
+
+def plan(files: Sequence[InputFile], shard_size: int, workers: int) -> list[Chunk]:
+    """Chunks of at most about one shard, in input order, that keep ``workers`` equally busy."""
+    total = sum(file.extent for file in files)
+    target = max(shard_size * _SHARD_FILL, _SMALLEST_TARGET)
+    rounds = max(1, math.ceil(total / target / workers))
+    best: list[Chunk] = []
+    for attempt in range(_ATTEMPTS):
+        chunks = cut(files, max(1, math.ceil(total / (workers * (rounds + attempt)))))
+        if not best or _busiest(chunks, workers) * _TOLERANCE < _busiest(best, workers):
+            best = chunks
+        if _busiest(best, workers) <= total / workers * _TOLERANCE:
+            break
+    return best
+
+
+def dealing_order(chunks: Sequence[Chunk]) -> list[Chunk]:
+    """Largest first. Runners deal elements to workers in turn, by count and not by size."""
+    return sorted(chunks, key=lambda chunk: -chunk.size)
+
+
+def _busiest(chunks: Sequence[Chunk], workers: int) -> int:
+    return sum(chunk.size for chunk in dealing_order(chunks)[::workers])
+
+
+def cut(files: Sequence[InputFile], target: int) -> list[Chunk]:
+    """Chunks of about ``target`` bytes, in input order.
+
+    The spans of a large file are only even shares of it. `Source.align` moves them onto its rows.
+    """
+    groups: list[list[Span]] = []
+    for large, neighbours in itertools.groupby(files, lambda file: file.extent > target):
+        if large:
+            groups += ([span] for file in neighbours for span in _shares(file, target))
+        else:
+            groups += _pack(list(neighbours), target)
+    return [Chunk(index, tuple(spans)) for index, spans in enumerate(groups)]
+
+
+def _shares(file: InputFile, target: int) -> list[Span]:
+    count = math.ceil(file.extent / target)
+    edges = [file.extent * index // count for index in range(count + 1)]
+    return [Span(file, start, stop, start == 0) for start, stop in itertools.pairwise(edges)]
+
+
+def _pack(files: Sequence[InputFile], target: int) -> list[list[Span]]:
+    """Lays small files end to end. Each joins the group in which its middle falls."""
+    groups: dict[int, list[Span]] = {}
+    position = 0
+    for file in files:
+        middle = position + (file.extent - 1) // 2
+        groups.setdefault(max(0, middle) // target, []).append(Span.whole(file))
+        position += file.extent
+    return [
+        group[start : start + _MOST_FILES]
+        for group in groups.values()
+        for start in range(0, len(group), _MOST_FILES)
+    ]

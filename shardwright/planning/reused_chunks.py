@@ -1,0 +1,123 @@
+"""Plans a night's chunks, and stages those of the last version as if they had just been written."""
+
+import collections
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from shardwright.core.chunk import Chunk, ChunkId, InputFile, Span
+from shardwright.core.stats import Stats
+from shardwright.dataset.manifest import Manifest, Shard
+from shardwright.dataset.results import Recorder
+from shardwright.dataset.staged_plan import PlannedChunk
+from shardwright.planning import chunking, reuse, reuse_index
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord.shard_writer import StagedShard
+
+
+class LastVersion(NamedTuple):
+    """The newest version. After a rollback it is not the current one, but has all its classes."""
+
+    manifest: Manifest
+    reuse: reuse_index.Index | None
+    folder: Folder
+
+
+def plan(
+    decided: reuse.Plan,
+    last: LastVersion | None,
+    files: Sequence[InputFile],
+    shard_size: int,
+    workers: int,
+    staging: Folder,
+) -> list[PlannedChunk]:
+    """All chunks in input order. No new one reaches across a reused one."""
+    planned: list[PlannedChunk] = []
+    stager, start = _Stager(last, staging) if last else None, 0
+    for first in [*sorted(decided.reused), len(files)]:
+        for chunk in chunking.plan(files[start:first], shard_size, workers):
+            planned.append(PlannedChunk(dataclasses.replace(chunk, index=len(planned))))
+        if stager and (group := decided.reused.get(first)):
+            start = first + len(group.files)
+            same = dict(zip(group.files, files[first:start], strict=True))
+            planned += stager.stage(group, same, len(planned))
+    staging.copy_in(stager.copies if stager else {})
+    return planned
+
+
+class _Stager:
+    def __init__(self, last: LastVersion, staging: Folder) -> None:
+        self._last, self._staging = last, staging
+        self.copies: dict[str, str] = {}
+        """For each shard's name in the staging folder: its path in the last version."""
+        self._shards: dict[int | None, list[tuple[str, Shard]]] = collections.defaultdict(list)
+        for split, content in last.manifest.splits.items():
+            for shard in content.shards:
+                self._shards[shard.unit].append((split, shard))
+
+    def stage(
+        self, group: reuse.Group, same: dict[int, InputFile], first_index: int
+    ) -> Iterator[PlannedChunk]:
+        """``same`` has tonight's file for each of the group's, by its index in the last version."""
+        old, index = self._last.manifest, self._last.reuse
+        assert index, "nothing is reused without it"
+        by_path = {old.inputs[at].path: file for at, file in same.items()}
+        for number, chunk in enumerate(group.chunks, first_index):
+            entry, unit = index.units[chunk], old.units[chunk]
+            recorder = Recorder(ChunkId(number), self._staging)
+            counts = collections.Counter(unit.statistics)
+            recorder.result.stats = Stats(
+                read=counts.pop("documents"),
+                counts=counts,
+                encoded=entry.made,
+                features=entry.features,
+                columns=old.columns,
+                warnings=entry.warnings,
+            )
+            for read in unit.inputs:
+                digest = int(read.digest, 16)
+                recorder.add_span(Span(by_path[read.path], read.start, read.stop, digest=digest))
+            recorder.result.shards = [self._shard(number, *each) for each in self._shards[chunk]]
+            for line in self._class_counts.of(chunk):
+                recorder.count_classes(line["split"], line["counts"])
+            if number == first_index:  # The lists name files, and not chunks.
+                self._copy_lists(by_path, recorder)
+            spans = tuple(Span.whole(same[at]) for at in entry.files)
+            yield PlannedChunk(Chunk(number, spans), recorder.close())
+
+    def _shard(self, chunk: int, split: str, shard: Shard) -> StagedShard:
+        name = f"{chunk}-{shard.name}"
+        self.copies[name] = self._last.folder.path(shard.name)
+        fingerprint = int(shard.fingerprint, 16)
+        return StagedShard(name, split, shard.records, shard.bytes, shard.checksum, fingerprint)
+
+    def _copy_lists(self, by_path: dict[str, InputFile], recorder: Recorder) -> None:
+        for name, lines in self._lists.items():
+            for path, file in by_path.items():
+                for line in lines.of(path):
+                    recorder.write(name, {**line, "file": file.path})
+
+    @functools.cached_property
+    def _lists(self) -> dict[str, "_Lines"]:
+        lengths = self._last.manifest.lists
+        return {name: _Lines(self._last.folder, name, "file") for name in lengths if lengths[name]}
+
+    @functools.cached_property
+    def _class_counts(self) -> "_Lines":
+        return _Lines(self._last.folder, reuse_index.NAME, "unit", skip=1)
+
+
+class _Lines:
+    """The lines of a list, by the value of one field. They are held unparsed, which is compact."""
+
+    def __init__(self, folder: Folder, name: str, field: str, skip: int = 0) -> None:
+        self._lines: dict[Any, list[bytes]] = collections.defaultdict(list)
+        with folder.open(name) as file:
+            for number, line in enumerate(file):
+                if number >= skip:
+                    self._lines[json.loads(line)[field]].append(line)
+
+    def of(self, value: Any) -> Iterator[dict[str, Any]]:
+        return map(json.loads, self._lines[value])

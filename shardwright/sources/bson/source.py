@@ -1,0 +1,127 @@
+"""Reads BSON from any offset: a span that was not aligned guesses where its first document is."""
+
+import contextlib
+import dataclasses
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from bson.errors import InvalidBSON
+
+from shardwright.core import checksums
+from shardwright.core.chunk import InputFile, Span
+from shardwright.core.fields import Unreadable
+from shardwright.sources import blocks, lines
+from shardwright.sources.bson import archives, framing
+from shardwright.sources.documents import ROWS_AT_ONCE, Decoded, DocumentRows
+from shardwright.sources.source import Claim, Found, Source
+from shardwright.sources.window import Window, stream_of
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord.compression import decompressed
+
+# Small enough that a batch of pictures stays in the processor's cache from the read to the write.
+BATCH_BYTES = 256 * 1024
+
+
+class BsonSource(Source):
+    name = "bson"
+    suffixes = (".bson",)
+    measure = "offset"
+    guesses_starts = True
+
+    def read(self, span: Span) -> Iterator[Found]:
+        return self.read_claimed(span, span.start, lambda _: True)
+
+    def read_claimed(self, span: Span, start: int, claim: Claim) -> Iterator[Found]:
+        """A document belongs to whoever claims its first byte."""
+        if span.copy:
+            with contextlib.closing(self.opener(span.copy)) as copy:
+                yield from self._read(Window(copy, span.start, span.stop), span, start, claim)
+        elif not self.packed:
+            offset = span.start if span.aligned else start
+            self.stream.seek(offset)
+            yield from self._read(Window(self.stream, offset, self.file.extent), span, start, claim)
+        elif start == span.start and claim(start):
+            everything = Span(self.file, 0, sys.maxsize, is_last=True)
+            yield from self._read(self._content(), everything, 0, lambda _: True)
+
+    def align(self, spans: Sequence[Span], scratch: Folder | None) -> list[Span]:
+        if self.packed and not scratch:
+            return super().align(spans, scratch)
+        found = _blocks(self._content(), lines.BLOCK_SIZE if self.options.typed else 1)
+        unpacking = blocks.Unpacking(self.stream.tell, scratch) if self.packed and scratch else None
+        return list(blocks.align(spans, found, unpacking))
+
+    def head(self, count: int) -> tuple[InputFile, int]:
+        """Decodes nothing, and does not look past the last document that it takes."""
+        taken = stop = 0
+        for offset, raw in itertools.islice(framing.frames(self._content(), 0), count):
+            taken, stop = taken + 1, offset + len(raw)
+        return dataclasses.replace(self.file, head=stop) if taken == count else self.file, taken
+
+    def _content(self) -> Window:
+        """The file's documents, end to end."""
+        content: IO[bytes]
+        if self.file.collection:
+            content = stream_of(archives.documents(self.stream, self.file.collection))
+        else:
+            content = decompressed(self.stream, "gzip" if self.file.gzipped else "none")
+        return Window(content, 0, self.file.head)
+
+    def _read(self, window: Window, span: Span, start: int, claim: Claim) -> Iterator[Found]:
+        if (first := _first_document(window, span, start)) is None:
+            return
+        # Each column of a batch has a fixed cost, so batches that become columns are larger.
+        most = lines.BLOCK_SIZE if self.options.typed else BATCH_BYTES
+        decoded: list[Decoded] = []
+        begin, stop, digest, error, is_last = first, first, 0, None, False
+        try:
+            for offset, raw in framing.frames(window, first, span.stop):
+                if not claim(offset):
+                    break
+                if stop - begin >= most or len(decoded) == ROWS_AT_ONCE:
+                    yield self._found(Span(self.file, begin, stop, digest=digest), decoded)
+                    decoded, begin, digest = [], stop, 0
+                stop = offset + len(raw)
+                digest += checksums.document_hash(raw, offset)
+                decoded.append(_decoded(offset, raw))
+            else:
+                is_last = span.is_last
+        except framing.FramingError as fault:
+            if span.aligned:
+                raise
+            error = str(fault)  # The guess may be at fault. `coverage` will tell.
+        read = Span(self.file, begin, stop, is_last=is_last, digest=digest, error=error)
+        yield self._found(read, decoded)
+
+    def _found(self, span: Span, decoded: list[Decoded]) -> Found:
+        return span, [DocumentRows(decoded, self.options.null)]
+
+
+def _blocks(window: Window, size: int) -> Iterator[blocks.Block]:
+    """The documents, in blocks of at least ``size`` bytes."""
+    start, data = 0, bytearray()
+    for _, raw in framing.frames(window, 0):
+        data += raw
+        if len(data) >= size:
+            yield blocks.Block(start, data)
+            start, data = start + len(data), bytearray()
+    if data:
+        yield blocks.Block(start, data)
+
+
+def _first_document(window: Window, span: Span, start: int) -> int | None:
+    if not span.aligned:
+        return framing.guess_start(window, start, span.stop)
+    first = span.start
+    for offset, raw in framing.frames(window, span.start, start):
+        first = offset + len(raw)
+    return first
+
+
+def _decoded(offset: int, raw: bytearray) -> Decoded:
+    try:
+        return offset, framing.decode(raw)
+    except InvalidBSON as error:
+        return offset, Unreadable(f"the document is not valid BSON: {error}")

@@ -1,0 +1,118 @@
+"""Compares rows by what they say, in whichever format: for ``--where`` and for splits.
+
+Users rely on these keys from release to release: never change them.
+"""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shardwright.core import field_values, fields, strings
+from shardwright.core.cells import Cells, Mask
+from shardwright.core.fields import Unreadable
+from shardwright.sources.csv import spelling
+from shardwright.sources.rows import Rows
+
+DEFAULT_KEY = "_id"
+
+
+def matching(rows: Rows, conditions: Mapping[str, Sequence[str]]) -> Mask:
+    """The rows that have, in each field, one of its values. An empty value asks for a gap."""
+    kept = np.ones(len(rows.positions), bool)
+    for path, values in conditions.items():
+        cells, found = rows.cells(path), np.full(len(kept), "" in values)
+        found[cells.rows] = False
+        wanted = pa.array({key for value in values for key in _meanings(value)}, pa.large_string())
+        found[cells.owners[np.asarray(pc.is_in(_keys(cells), wanted))]] = True
+        kept &= found
+    return kept
+
+
+def _meanings(text: str) -> list[str | None]:
+    meanings = [text, field_values.key(spelling.value(text))]
+    with contextlib.suppress(field_values.MisfitError):
+        meanings.append(f"{np.datetime64(int(field_values.to_feature(text, 'date')), 'ms')}Z")
+    return meanings
+
+
+def of_field(rows: Rows, path: str) -> list[str | None]:
+    """Each row's key, or None where it lacks the field."""
+    if rows.are_documents:
+        return [field_values.key(fields.get(document, path)) for document in rows.documents()]
+    cells, found = rows.cells(path), np.full(len(rows.positions), None)
+    if cells.sizes is None:
+        found[cells.rows] = np.asarray(_keys(cells), object)
+    else:
+        values, ends = cells.values(), np.cumsum(cells.sizes)
+        for row, size, end in zip(cells.rows, cells.sizes, ends, strict=True):
+            found[row] = field_values.key(values[end - size : end])
+    return list(found)
+
+
+def _keys(cells: Cells) -> pa.Array:
+    if cells.kind in ("int", "bool"):
+        return cells.items.cast(pa.int64()).cast(pa.large_string())
+    if cells.kind == "text" and cells.spelled is None:
+        return cells.items
+    values = cells.values()
+    if cells.kind == "text":
+        values = list(map(spelling.value, values))
+    elif cells.spelled is not None:  # A float may have lost digits that the cell had.
+        spelled = map(spelling.value, cells.spelled.to_pylist())
+        values = [n if type(n) is int else value for n, value in zip(spelled, values, strict=True)]
+    texts = (field_values.key(value) or "" for value in values)
+    return pa.array([text.encode(errors="replace") for text in texts], pa.large_string())
+
+
+def of_content(rows: Rows) -> list[str]:
+    """A text of all of each row's values, also those that become no feature."""
+    count, parts = len(rows.positions), []
+    for path in sorted(rows.paths):
+        cells = rows.cells(path)
+        texts = _canonical(cells).cast(pa.large_binary())
+        if cells.sizes is not None:
+            texts = strings.group(strings.join([texts, b","], len(texts)), cells.sizes)
+        filled = np.flatnonzero(strings.uncut(texts)[1])
+        if len(filled):
+            label = f"{path}=".encode(errors="replace")
+            named = strings.join([label, texts.take(filled), b"\n"], len(filled))
+            parts.append(strings.spread(named, cells.rows[filled], count))
+    return list(np.asarray(strings.join(parts, count).cast(pa.large_string()), object))
+
+
+def _canonical(cells: Cells) -> pa.Array:
+    """Text is read as a CSV cell would be, since a CSV file cannot tell 7 from "7"."""
+    if cells.kind in ("int", "bool", "float"):
+        return _numbers(np.asarray(cells.items).astype(float))
+    texts = cells.items
+    if cells.kind != "text":
+        texts = pa.array(list(map(_text, cells.values())), pa.large_string())
+    texts = pc.utf8_trim_whitespace(texts)
+    if (truths := strings.matches(texts, spelling.BOOLEAN)).any():
+        digits = pc.equal(pc.ascii_lower(texts), "true").cast(pa.int8()).cast(texts.type)
+        texts = pc.if_else(truths, digits, texts)
+    numeric = strings.matches(texts, spelling.NUMBER)
+    numbers = _numbers(np.asarray(texts.filter(numeric).cast(pa.float64())))
+    return pc.replace_with_mask(texts, pa.array(numeric), numbers)
+
+
+def _text(value: Any) -> bytes:
+    if value is None or isinstance(value, Unreadable):
+        return b""
+    text = value.hex() if isinstance(value, bytes) else field_values.text(value)
+    return text.encode(errors="replace")
+
+
+def _numbers(numbers: Any) -> pa.Array:
+    """A whole number as its digits, and any other as the bits of its float32."""
+    whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
+    with np.errstate(over="ignore"):
+        bits = numbers.astype(np.float32).view(np.uint32)
+    digits = pa.array(np.where(whole, numbers, bits).astype(np.int64)).cast(pa.large_string())
+    marks = strings.cut(b"f" * int((~whole).sum()), (~whole).astype(np.int64))
+    texts = strings.join([marks, digits.cast(pa.large_binary())], len(numbers))
+    return pc.if_else(np.isnan(numbers), b"", texts).cast(pa.large_string())

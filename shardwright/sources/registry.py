@@ -1,0 +1,44 @@
+"""The file formats that can be read, and which of them a file has."""
+
+from typing import IO
+
+from shardwright.core.chunk import InputFile
+from shardwright.sources import lines
+from shardwright.sources.bson.source import BsonSource
+from shardwright.sources.csv.source import CsvSource
+from shardwright.sources.json import JsonSource, looks_like_json
+from shardwright.sources.parquet import ParquetSource
+from shardwright.sources.source import ReadOptions, Source
+
+SOURCES: list[type[Source]] = [
+    CsvSource,
+    JsonSource,
+    ParquetSource,
+    BsonSource,
+]
+_LONGEST_SIGNATURE = 16
+
+
+def by_name(file: InputFile, format: str | None) -> type[Source] | None:
+    """The source that ``format`` names, or else the one that the file's suffix does."""
+    if format := BsonSource.name if file.collection else format:
+        return next(source for source in SOURCES if source.name == format)
+    name = file.path.lower().removesuffix(".gz")
+    return next((source for source in SOURCES if name.endswith(source.suffixes)), None)
+
+
+def pick(file: InputFile, stream: IO[bytes], options: ReadOptions) -> type[Source]:
+    """By the file's signature, else by its name, and else by how its text starts."""
+    named = by_name(file, options.format)
+    # BSON starts with a length, which can spell any signature.
+    if named and (options.format or named is BsonSource):
+        return named
+    head = stream.read(_LONGEST_SIGNATURE)
+    stream.seek(0)
+    signed = (
+        source for source in SOURCES if source.signature and head.startswith(source.signature)
+    )
+    if found := next(signed, named):
+        return found
+    is_json = looks_like_json(lines.read_head(file, stream, options.encoding))
+    return JsonSource if is_json else CsvSource

@@ -1,0 +1,100 @@
+"""What a file format must do to be read. `registry` lists the formats."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import IO, ClassVar
+
+from shardwright.core.chunk import InputFile, Measure, Span
+from shardwright.core.errors import ReadError, ShardwrightError
+from shardwright.sources.rows import Rows
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord.compression import StreamError
+
+Opener = Callable[[str], IO[bytes]]
+# As Beam's ``try_claim``: whether the row at this offset is still ours to read.
+Claim = Callable[[int], bool]
+# A span that was read, and the rows in it.
+Found = tuple[Span, Iterable[Rows]]
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    typed: bool = True
+    """Whether the rows will be read as columns, and not as documents."""
+    format: str | None = None
+    """The name of the source that reads every file, whatever its suffix."""
+    # The rest are the flags of these names.
+    delimiter: str | None = None
+    quote: str = '"'
+    decimal: str | None = None
+    header_row: int | None = None
+    encoding: str = "utf-8"
+    null: Sequence[str] = ()
+
+
+class Source:
+    """Reads one open file. A subclass names its format, and implements `read`."""
+
+    name: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]]
+    """Each may be followed by ``.gz``."""
+    signature: ClassVar[bytes | None] = None
+    """How such a file starts, if that tells it from all others."""
+    measure: ClassVar[Measure] = "row"
+    guesses_starts: ClassVar[bool] = False
+    """Whether it can read a span that was not aligned."""
+
+    def __init__(
+        self, file: InputFile, stream: IO[bytes], options: ReadOptions, opener: Opener
+    ) -> None:
+        self.file, self.stream, self.options, self.opener = file, stream, options, opener
+        self.packed = file.packed
+        """Whether the content differs from the stored bytes, and so is read from its start."""
+        self.warnings: list[str] = []
+        """What the user should know of how the file was read."""
+
+    def read(self, span: Span) -> Iterator[Found]:
+        """The rows of an aligned span, in spans that follow one another without a gap."""
+        raise NotImplementedError
+
+    def align(self, spans: Sequence[Span], scratch: Folder | None) -> list[Span]:
+        """Moves the edges between even shares of the file to where rows start.
+
+        A span may come out empty. By default the first takes the whole file, so that one worker
+        reads it. A packed file may be unpacked into ``scratch``.
+        """
+        return [Span.whole(self.file), *[Span(self.file, 0, 0)] * (len(spans) - 1)]
+
+    def read_claimed(self, span: Span, start: int, claim: Claim) -> Iterator[Found]:
+        """`read` from ``start``, for a runner that may give the rest to another worker.
+
+        By default, whoever claims the first byte of a span reads all of it.
+        """
+        if start == span.start and claim(start):
+            yield from self.read(span)
+
+    def head(self, count: int) -> tuple[InputFile, int]:
+        """The file, cut after ``count`` rows, and how many rows that leaves."""
+        left = count
+        for span, found in self.read(Span.whole(self.file)):
+            for rows in found:
+                positions = sorted([*rows.positions.tolist(), *(at for at, _ in rows.unreadable)])
+                if len(positions) >= left:
+                    last = positions[left - 1]
+                    return dataclasses.replace(self.file, head=span.stop, last_position=last), count
+                left -= len(positions)
+        return self.file, count - left
+
+
+@contextlib.contextmanager
+def explaining(path: str) -> Iterator[None]:
+    """Gives the file's name to whatever stops its read."""
+    try:
+        yield
+    except ReadError as error:
+        raise ShardwrightError(f"{path}: {error}") from None
+    except StreamError as error:
+        raise ShardwrightError(f"{path}: {error}. Fetch or save the file again.") from None
+    except UnicodeError as error:
+        raise ShardwrightError(f"{path}: {error}. Pass the file's --encoding.") from None

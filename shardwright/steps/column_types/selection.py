@@ -1,0 +1,35 @@
+"""Which rows and columns of a table ``--feature``, ``--drop`` and ``--where`` ask for."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from shardwright.core import fields
+
+# As a --feature, it keeps the columns that no other names.
+ALL_OTHERS = "*"
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    feature: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    where: Sequence[str] = ()
+
+    @property
+    def selectors(self) -> list[fields.Selector]:
+        return [fields.parse_feature(text) for text in self.feature if text != ALL_OTHERS]
+
+    @property
+    def conditions(self) -> dict[str, list[str]]:
+        """For each field of ``where``, the values of which a row must have one."""
+        wanted: dict[str, list[str]] = {}
+        for path, _, value in (text.partition("=") for text in self.where):
+            wanted.setdefault(path.strip(), []).append(value.strip())
+        return wanted
+
+    def drops(self, path: str) -> bool:
+        return any(fields.is_below(path, dropped) for dropped in self.drop)
+
+    def takes(self, path: str) -> bool:
+        """Whether a column is wanted although no ``feature`` names it."""
+        return (not self.feature or ALL_OTHERS in self.feature) and not self.drops(path)

@@ -1,0 +1,67 @@
+"""The first step for rows that get no schema: they become dicts, with their keys and names."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from shardwright.core import field_values, fields
+from shardwright.core.batch import Batch
+from shardwright.core.errors import ReadError
+from shardwright.core.step import Remark, Result
+from shardwright.sources import keys
+from shardwright.sources.source import explaining
+from shardwright.steps import row_encoder
+
+_LONGEST_NAME = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class AsDocuments:
+    """For the `Rows` of a source."""
+
+    split_key: str | None
+    """None if there are no splits."""
+
+    def __call__(self, batch: Batch) -> Result:
+        rows, count = batch.rows, len(batch.rows)
+        with explaining(batch.ids.path):
+            try:
+                documents = rows.documents()[:count]
+            except (ValueError, OverflowError) as error:
+                raise ReadError(f"a value has no form in Python: {error}.") from None
+        found = keys.of_field(rows, self.split_key)[:count] if self.split_key else None
+        return Result(documents, keys=found, names=list(map(_name, documents)))
+
+
+@dataclasses.dataclass(frozen=True)
+class AcceptDicts:
+    """For the elements of a PCollection. A named tuple or a ``beam.Row`` passes for a dict."""
+
+    split_key: str | None
+
+    def __call__(self, batch: Batch) -> Result:
+        result, documents = Result([]), []
+        for index, element in enumerate(batch.rows):
+            row = element._asdict() if hasattr(element, "_asdict") else element
+            if isinstance(row, Mapping):
+                result.rows.append(dict(row))
+                documents.append(result.rows[-1])
+            else:
+                result.rejects.append(Remark(index, f"it is a {type(row).__name__}, not a dict"))
+                documents.append({})
+        result.names = list(map(_name, documents))
+        if path := self.split_key:
+            result.keys = [_key(fields.get(document, path)) for document in documents]
+        return result
+
+
+def _key(value: Any) -> str | None:
+    try:
+        return field_values.key(row_encoder.as_builtin(value))
+    except (ValueError, TypeError, RecursionError):
+        return None  # If the value is still there in the end, its row is a reject.
+
+
+def _name(document: Mapping[str, Any]) -> int | str | None:
+    value = document.get(keys.DEFAULT_KEY)
+    return value if value is None or isinstance(value, int) else str(value)[:_LONGEST_NAME]

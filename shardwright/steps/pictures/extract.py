@@ -1,0 +1,164 @@
+"""From a document with pictures, such as ``{_id, imgs: [{picture}, ...]}``, to one row each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bson.decimal128 import Decimal128
+
+from shardwright.core import checksums, field_values, fields
+from shardwright.core.batch import Batch
+from shardwright.core.field_values import MisfitError
+from shardwright.core.fields import Selector
+from shardwright.core.step import Remark, Result
+from shardwright.core.wording import some
+from shardwright.dataset.manifest import PICTURE
+from shardwright.steps.pictures import pictures, resizing
+from shardwright.steps.pictures.features import Check
+from shardwright.steps.pictures.pictures import BadPictureError, Picture
+
+# If no document has a picture, the error lists this many fields of this many documents.
+_DOCUMENTS_SAMPLED = 20
+_FIELDS_SHOWN = 20
+
+# What should be a picture, and the document that holds it.
+_Found = tuple[Any, Any]
+
+
+class ExtractPictures:
+    """The step that gives a row for each sound picture."""
+
+    def __init__(
+        self, image: str, selectors: Sequence[Selector], check: Check, resize: int | None
+    ) -> None:
+        """``image`` is the path of the pictures, and ``selectors`` are the other features."""
+        self._image, self._check, self._resize = image, check, resize
+        self._parent, _, self._field = image.rpartition(".")
+        # A field that stands beside the picture, such as imgs.caption, describes that one picture.
+        self._shared: list[Selector] = []
+        self._beside: list[Selector] = []
+        for selector in selectors:
+            inner = selector.path.removeprefix(f"{self._parent}.")
+            if inner == selector.path or inner.partition(".")[0].isdecimal():
+                self._shared.append(selector)
+            else:
+                self._beside.append(selector._replace(path=inner))
+
+    def __call__(self, batch: Batch) -> Result:
+        documents = list(batch.rows)
+        found = list(map(self._pictures, documents))
+        checked: list[Picture] = []
+        result, without = Result([], pictures=checked), []
+        children, first = [], 0
+        for document, own in zip(documents, found, strict=True):
+            count = 1
+            if not own:
+                without.append(first)
+            elif (shared := self._shared_features(document, first, result)) is not None:
+                count = len(own)
+                checked += self._add_rows(shared, own, first, result)
+            children.append(count)
+            first += count
+        result.children = children
+        if without:
+            result.left_out["documents_without_pictures"] = without
+        if batch.ids.keys and None in batch.ids.keys:
+            result.keys = _keys(batch.ids.keys, found, result)
+        if not any(data is not None for own in found for data, _ in own):
+            result.observed.hint = self._hint(documents)
+        return result
+
+    def _shared_features(
+        self, document: Mapping[str, Any], row: int, result: Result
+    ) -> dict[str, Any] | None:
+        try:
+            return _features(document, self._shared)
+        except MisfitError as error:
+            result.rejects.append(Remark(row, str(error)))
+            return None
+
+    def _add_rows(
+        self, shared: dict[str, Any], found: Sequence[_Found], first: int, result: Result
+    ) -> list[Picture]:
+        """Adds a row or a reject for each of a document's pictures. Gives the sound ones."""
+        sound = []
+        for index, (data, holder) in enumerate(found):
+            try:
+                row = shared | _features(holder, self._beside) if self._beside else shared.copy()
+                picture = self._picture(data)
+            except (MisfitError, BadPictureError) as error:
+                result.rejects.append(Remark(first + index, str(error), {"picture": index}))
+                continue
+            if picture.repair:
+                result.repairs.append(Remark(first + index, picture.repair, {"picture": index}))
+            if picture.orientation != 1:
+                result.observed.counts["exif_rotated"] += 1
+            row[PICTURE], row["height"], row["width"] = picture[:3]
+            result.rows.append(row)
+            sound.append(picture)
+        return sound
+
+    def _pictures(self, document: Mapping[str, Any]) -> list[_Found]:
+        holders = fields.get(document, self._parent) if self._parent else document
+        if not isinstance(holders, list):
+            return [(data, holders) for data in _listed(fields.get(holders, self._field))]
+        if self._field.isdecimal():
+            return [(data, None) for data in _listed(fields.get(holders, self._field))]
+        found: list[_Found] = []
+        for holder in holders:
+            data = holder.get(self._field) if type(holder) is dict else None
+            found += [(item, holder) for item in data] if type(data) is list else [(data, holder)]
+        return found
+
+    def _picture(self, data: Any) -> Picture:
+        if not isinstance(data, bytes):
+            raise BadPictureError(f"there is no binary field at {self._image}")
+        if self._resize:
+            return resizing.resized(bytes(data), self._resize, self._check)
+        return pictures.check(bytes(data), self._check)
+
+    def _hint(self, documents: Sequence[Mapping[str, Any]]) -> str:
+        is_binary: dict[str, bool] = {}
+        for document in documents[:_DOCUMENTS_SAMPLED]:
+            for path, value in fields.flatten(document).items():
+                has_bytes = any(isinstance(item, bytes) for item in _listed(value))
+                is_binary[path] = has_bytes or is_binary.get(path, False)
+        paths = sorted(is_binary, key=lambda path: not is_binary[path])
+        listed = some([f"{p} (binary)" if is_binary[p] else p for p in paths], _FIELDS_SHOWN)
+        return (
+            f"has a sound picture at {self._image}. Their fields are {listed}. "
+            "Name the picture's with --image PATH."
+        )
+
+
+def _keys(
+    keys: Sequence[str | None], found: Sequence[Sequence[_Found]], result: Result
+) -> list[str | None]:
+    """A document without a split key is split by its pictures, which so stay together."""
+    filled = list(keys)
+    for row, own in enumerate(found):
+        if filled[row] is None and own:
+            result.observed.counts["documents_without_split_key"] += 1
+            content = b"".join(data for data, _ in own if isinstance(data, bytes))
+            filled[row] = checksums.Checksum(content).hexdigest()
+    return filled
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _features(document: Any, selectors: Sequence[Selector]) -> dict[str, Any]:
+    features = {}
+    for name, path, kind in selectors:
+        value = fields.get(document, path)
+        if type(value) is int and kind in (None, "int"):  # Nearly always, and needs no cast.
+            features[name] = value
+            continue
+        if path == "_id" and not kind and isinstance(value, float | Decimal128):
+            kind = "int"  # The mongo shell stores any number as a double.
+        try:
+            if (value := field_values.to_feature(value, kind)) is not None:
+                features[name] = value
+        except MisfitError as error:
+            raise MisfitError(f"{path}: {error}") from None
+    return features

@@ -1,0 +1,114 @@
+"""Serializes dicts as Examples, whichever values a source or a user's step put into them."""
+
+import datetime
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from shardwright.core import example, field_values, fields, stats
+from shardwright.core.example import INT64_RANGE, FeatureType
+from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
+from shardwright.core.stats import FeatureStats
+
+_TYPES: dict[type, FeatureType] = {int: "int64", float: "float", bytes: "bytes"}
+
+Features = dict[str, Any]
+
+
+def encode(rows: Sequence[Features]) -> tuple[list[Features], list[bytes], dict[int, str]]:
+    """The features and the record of each row that has one, and for each other row why not."""
+    values = itertools.chain.from_iterable(map(dict.values, rows))
+    if set(map(type, values)) <= {int, bytes}:  # As in most rows with pictures.
+        try:
+            return list(rows), list(map(example.encode, rows)), {}
+        except (ValueError, TypeError, AttributeError):
+            pass  # Some row is at fault, which the loop below finds.
+    converted, misfits = [], {}
+    for index, row in enumerate(rows):
+        try:
+            converted.append(_features(row))
+        except MisfitError as error:
+            misfits[index] = str(error)
+    return converted, list(map(example.encode, converted)), misfits
+
+
+def _features(row: Mapping[Any, Any]) -> Features:
+    """Nested dicts get dotted names, and each value is mapped as in a table."""
+    features: Features = {}
+    for name, value in row.items():
+        try:
+            _check_name(name)
+            for path, item in fields.flatten({name: as_builtin(value)}).items():
+                if (feature := _feature(item)) is not None:
+                    if path in features:
+                        raise MisfitError("two fields have this path")
+                    features[path] = feature
+        except RecursionError:
+            raise MisfitError(f"{name}: it is nested too deeply") from None
+        except (ValueError, TypeError) as error:
+            raise MisfitError(f"{name}: {error}") from None
+    return features
+
+
+def _check_name(name: Any) -> str:
+    if not (isinstance(name, str) and name.encode()):
+        raise MisfitError("a feature's name must be text, and not empty")
+    return name
+
+
+def as_builtin(value: Any) -> Any:
+    """With lists, dicts and Python's scalars in place of NumPy's and other containers."""
+    match value:
+        case None | str() | bytes():
+            return value
+        case np.datetime64() | np.timedelta64():
+            return value.astype(f"{value.dtype.kind}8[us]").tolist()
+        case _ if hasattr(value, "tolist") and not isinstance(value, memoryview):
+            return as_builtin(value.tolist())
+        case int() if int(value) not in INT64_RANGE:
+            raise MisfitError("a whole number does not fit int64")
+        case datetime.datetime() if value != value:  # pandas has a NaT.
+            return None
+        case bytearray() | memoryview():
+            return bytes(value)
+        case Mapping():
+            return {_check_name(name): as_builtin(item) for name, item in value.items()}
+        case list() | tuple():
+            return value if _are_floats(value) else list(map(as_builtin, value))
+        case Iterable():
+            raise MisfitError(f"an Example cannot hold a {type(value).__name__}. Make it a list")
+    return value
+
+
+def _are_floats(value: Any) -> bool:
+    return type(value) is list and set(map(type, value)) == {float}
+
+
+def _feature(value: Any) -> Any:
+    if not _are_floats(value):
+        return field_values.to_feature(value)
+    fits = max(map(abs, value)) <= LARGEST_FLOAT  # Quicker than a cast of each, for an embedding.
+    return value if fits else field_values.to_feature(value, "float")
+
+
+def describe(rows: Sequence[Features]) -> dict[str, FeatureStats]:
+    """Of the features that `encode` gave."""
+    names = sorted(set().union(*rows))
+    return {name: _describe(name, [row[name] for row in rows if name in row]) for name in names}
+
+
+def _describe(name: str, values: list[Any]) -> FeatureStats:
+    present, kinds = len(values), set(map(type, values))
+    shape: tuple[int | None, ...] = ()
+    if list in kinds:
+        lists = [value if isinstance(value, list) else [value] for value in values]
+        lengths = set(map(len, lists))
+        shape = (lengths.pop() if len(lengths) == 1 else None,)
+        values = [item for items in lists for item in items]
+        kinds = set(map(type, values))
+    kind = stats.one_type(name, (_TYPES[kind] for kind in kinds))
+    numbers = [] if kind == "bytes" else list(filter(math.isfinite, values))
+    return FeatureStats(kind, shape, present, (min(numbers), max(numbers)) if numbers else None)

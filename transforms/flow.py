@@ -1,0 +1,169 @@
+"""What ties the parts of one build together while its pipeline is being constructed.
+
+Facts go both ways. Each part tells those after it what it does, in a `Flow`. The first parts also
+need facts that only `WriteDataset` has, such as whether there are splits. So all DoFns of a flow
+share one `Destination`, which `WriteDataset` fills in before the runner serializes them.
+"""
+
+import contextlib
+import dataclasses
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.pvalue import TaggedOutput
+from apache_beam.transforms.window import GlobalWindows
+
+from shardwright.core.batch import Batch
+from shardwright.core.errors import Failure, UsageError
+from shardwright.dataset.runs import Run
+from shardwright.planning.request import Request
+from shardwright.steps.pictures.features import Check
+from shardwright.storage.folders import Folder
+from transforms.storage import STORAGE
+
+_ATTRIBUTE = "shardwright_flow"
+# The local launcher's workers add a function here, to hear of an error as it is raised.
+ERROR_LISTENERS: list[Callable[[Exception], None]] = []
+
+
+class _BatchCoder(beam.coders.Coder):
+    """Runners encode some elements only to learn their size, which a deep document would fail."""
+
+    def encode(self, batch: Batch) -> bytes:
+        return pickle.dumps(batch)
+
+    def decode(self, encoded: bytes) -> Any:
+        return pickle.loads(encoded)
+
+    def estimate_size(self, batch: Batch) -> int:
+        span = getattr(batch, "span", None)  # A plain step may pass anything off as a batch.
+        return int(span.stop - span.start) if span else 0
+
+
+beam.coders.registry.register_coder(Batch, _BatchCoder)
+
+
+@dataclasses.dataclass
+class Destination:
+    """The defaults are for rows that go to no `WriteDataset`."""
+
+    run: Run | None = None
+    scratch: str | None = None
+    """A folder in which a packed file can be unpacked, so that many workers read it."""
+    overwrite: bool = False
+    shard_size: int = 64_000_000
+    workers: int = 1
+    split_key: str | None = None
+    """None if there are no splits."""
+    target: str | None = None
+    """A field that must become a feature, even if it is not listed as one."""
+
+    @property
+    def staging(self) -> Folder:
+        assert self.run, "WriteDataset always has one"
+        return self.run.staging
+
+    @property
+    def scratch_folder(self) -> Folder:
+        assert self.scratch, "WriteDataset always has one"
+        return STORAGE.folder(self.scratch)
+
+
+@dataclasses.dataclass(frozen=True)
+class Flow:
+    """What has been done to the batches of a PCollection."""
+
+    destination: Destination
+    request: Request | None = None
+    """What was read. None if the rows came as dicts."""
+    rows_in_memory: Any = None
+    """A DataFrame or a list that must be saved as the request's one file."""
+    entered: beam.PCollection | None = None
+    """If the rows came as dicts: the index of each chunk that was made of them."""
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """For the manifest."""
+    named_features: Sequence[str] = ()
+    picture_check: Check | None = None
+    """How the rows' pictures were checked, if they have any."""
+    is_mapped: bool = False
+    """Whether a user's function decides which features there are."""
+
+
+def mark(batches: beam.PCollection, flow: Flow) -> beam.PCollection:
+    setattr(batches, _ATTRIBUTE, flow)
+    return batches
+
+
+def find(pcoll: beam.PCollection) -> Flow | None:
+    """The flow that a PCollection is part of, also after plain Beam steps. None if it has dicts."""
+    found: dict[int, Flow | None] = {}
+    pending, seen = [pcoll], set()
+    while pending:
+        if id(value := pending.pop()) in seen:
+            continue
+        seen.add(id(value))
+        flow = getattr(value, _ATTRIBUTE, None)
+        if flow or not (value.producer and value.producer.inputs):
+            found[id(flow)] = flow
+        else:
+            pending += value.producer.inputs
+    if len(found) > 1:
+        raise UsageError("a dataset is made of one Read. Give that one all the inputs.")
+    return found.popitem()[1]
+
+
+class FlowFn(beam.DoFn):
+    """The base of a flow's DoFns. A subclass implements `work`, and may implement `finish`."""
+
+    def __init__(self, destination: Destination) -> None:
+        self.destination = destination
+
+    def work(self, element: Any, *sides: Any) -> Iterable[Any]:
+        raise NotImplementedError
+
+    def finish(self) -> Iterable[Any]:
+        """What is left to give at the end of a bundle."""
+        return ()
+
+    def process(self, element: Any, *sides: Any) -> Iterator[Any]:
+        with self.reporting():
+            yield from self.work(element, *sides)
+
+    def finish_bundle(self) -> Iterator[Any]:
+        with self.reporting():
+            for output in self.finish():
+                if isinstance(output, TaggedOutput):
+                    yield TaggedOutput(output.tag, GlobalWindows.windowed_value(output.value))
+                else:
+                    yield GlobalWindows.windowed_value(output)
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Hands an error to the launcher as data. From a cluster it goes through a staged file."""
+        try:
+            yield
+        except Exception as error:
+            for listener in ERROR_LISTENERS:
+                listener(error)
+            if (run := self.destination.run) and not run.owner.is_local:
+                with contextlib.suppress(Exception):  # The runner's own report must then do.
+                    run.report(Failure.of(error))
+            raise
+
+
+class _CallFn(FlowFn):
+    def __init__(self, destination: Destination, function: Callable[..., Iterable[Any]]) -> None:
+        super().__init__(destination)
+        self._function = function
+
+    def work(self, element: Any, *sides: Any) -> Iterable[Any]:
+        return self._function(element, self.destination, *sides)
+
+
+def flat_map(
+    destination: Destination, function: Callable[..., Iterable[Any]], *arguments: Any
+) -> beam.ParDo:
+    """``beam.FlatMap`` for a function that takes the `Destination` after the element."""
+    return beam.ParDo(_CallFn(destination, function), *arguments)

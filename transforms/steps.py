@@ -1,0 +1,88 @@
+"""Applies steps to batches: our own, and a user's functions."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.ptransform import label_from_callable
+
+from shardwright.core import step
+from shardwright.core.batch import Batch
+from shardwright.core.errors import UsageError
+from shardwright.core.step import Step
+from shardwright.steps import functions
+from shardwright.steps.pictures.recheck import RecheckPictures
+from transforms import dicts, flow
+from transforms.flow import Destination, Flow, FlowFn
+
+
+class FilterRows(beam.PTransform):
+    """Keeps the rows for which ``function(row)`` is true. It takes and gives `Batch` elements.
+
+    The manifest counts the others as ``filtered: <reason>``. A row is a dict. If the function
+    raises, the row is a reject.
+    """
+
+    def __init__(
+        self, function: Callable[[dict[str, Any]], object], reason: str = "FilterRows"
+    ) -> None:
+        super().__init__()
+        if not (callable(function) and isinstance(reason, str) and reason):
+            raise UsageError("FilterRows takes a function, and some words as the reason.")
+        self._function, self._reason = function, reason
+
+    def default_label(self) -> str:
+        return f"FilterRows({label_from_callable(self._function)})"
+
+    def display_data(self) -> dict[str, Any]:
+        return {"reason": self._reason}
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        batches, found = dicts.as_batches(rows)
+        keep = functions.Filter(self._function, self._reason)
+        return flow.mark(batches | apply("FilterRows", keep, found.destination), found)
+
+
+class MapRows(beam.PTransform):
+    """Replaces each row with the dict ``function(row)``. It takes and gives `Batch` elements.
+
+    If the function raises, the row is a reject. A picture that it changes is checked again, and
+    gets its new ``height`` and ``width``.
+    """
+
+    def __init__(self, function: Callable[[dict[str, Any]], Mapping[str, Any]]) -> None:
+        super().__init__()
+        if not callable(function):
+            raise UsageError("MapRows takes a function from a dict to a dict.")
+        self._function = function
+
+    def default_label(self) -> str:
+        return f"MapRows({label_from_callable(self._function)})"
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        batches, found = dicts.as_batches(rows)
+        batches |= apply("MapRows", functions.Map(self._function), found.destination)
+        after = dataclasses.replace(found, named_features=(), is_mapped=True)
+        return flow.mark(recheck_pictures(batches, found), after)
+
+
+def recheck_pictures(batches: beam.PCollection, found: Flow) -> beam.PCollection:
+    if not found.picture_check:
+        return batches
+    return batches | apply(
+        "RecheckPictures", RecheckPictures(found.picture_check), found.destination
+    )
+
+
+def apply(name: str, applied: Step, destination: Destination) -> beam.PTransform:
+    return name >> beam.ParDo(_StepFn(destination, name, applied)).with_output_types(Batch)
+
+
+class _StepFn(FlowFn):
+    def __init__(self, destination: Destination, name: str, applied: Step) -> None:
+        super().__init__(destination)
+        self._name, self._step = name, applied
+
+    def work(self, element: Batch, *sides: Any) -> Iterator[Batch]:
+        yield step.apply(self._step, element, self._name)

@@ -1,0 +1,217 @@
+"""Turns rows into a published dataset."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from shardwright.core.errors import Failure, UsageError
+from shardwright.core.examples import DEFAULT_SPLIT
+from shardwright.dataset import class_lists, publishing, runs
+from shardwright.dataset.commit import Commit, Supervisor
+from shardwright.dataset.description import Specification
+from shardwright.dataset.results import ChunkResult
+from shardwright.dataset.runs import Owner, Run
+from shardwright.planning.settings import OutputSettings, check_split_key, recorded
+from shardwright.sources import keys, memory
+from shardwright.sources.inputs import Listing
+from shardwright.steps.pictures.features import DEFAULT_TARGET
+from shardwright.steps.to_examples import RejectUnknownLabels
+from shardwright.storage import folders
+from transforms import dicts, runners, storage
+from transforms.flow import Destination, Flow, FlowFn
+from transforms.shards import WriteShards
+from transforms.shuffle import Sort
+from transforms.storage import STORAGE
+from transforms.to_examples import BatchesToExamples
+
+
+class WriteDataset(beam.PTransform):
+    """Publishes its rows as a dataset, whole or not at all, and gives the dataset's location.
+
+    It takes the `Batch` elements of `Read` and the steps after it. It also takes plain dicts, whose
+    order in the dataset is then unspecified.
+
+    Args:
+        output: the folder to publish the dataset in.
+        options: the commands' flags of these names: ``compression``, ``shard_size``,
+            ``max_rejects``, ``target``, ``split``, ``split_key``, ``shuffle``, ``seed``,
+            ``shards``, ``dedupe``, ``classes``, ``tfds``, ``temp_dir`` and ``overwrite``. The
+            defaults are those of ``images`` after `ExtractImages`, and else those of ``table``.
+    """
+
+    _pipeline = "custom"
+    _supervisor: Supervisor | None = None
+
+    def __init__(self, output: str | os.PathLike[str], **options: Any) -> None:
+        super().__init__()
+        self._split_key: str | None = options.pop("split_key", None)
+        self._options: dict[str, Any] = {"output": output, **options}
+
+    def display_data(self) -> dict[str, Any]:
+        return {"output": str(self._options["output"])}
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        batches, flow = dicts.as_batches(rows)
+        defaults: dict[str, Any]
+        defaults = {"target": DEFAULT_TARGET} if flow.picture_check else {"compression": "none"}
+        settings, traits = OutputSettings(**defaults | self._options), runners.traits(rows.pipeline)
+        _check_locations(flow, settings, traits, rows.pipeline)
+        spec = self._specification(flow, settings)
+        run = _new_run(settings, traits, self._supervisor, flow.rows_in_memory is not None)
+        _tell_earlier_steps(flow, run, settings, spec.options["split_key"], traits.workers)
+        listing, to = _list_inputs(flow, run, self._supervisor), flow.destination
+
+        labels = None
+        if spec.classes and settings.classes and settings.target:
+            known = set(map(str, spec.classes.values))
+            labels = RejectUnknownLabels(known, settings.target, settings.classes)
+        batches |= "ToExamples" >> BatchesToExamples(flow, settings.target, labels, settings.split)
+        results = [flow.entered] if flow.entered else []
+        if settings.sorts:
+            seed, size = settings.seed if settings.shuffle else None, listing and listing.size
+            outputs = batches | Sort(
+                to, seed, settings.dedupe, settings.shards, size, traits.shuffles_on_disk
+            )
+            batches = outputs["batches"]
+            results.append(outputs["results"])
+        cap = None if settings.sorts else settings.shard_size
+        results.append(batches | WriteShards(to, settings.compression, cap))
+        commit = Commit(
+            run,
+            spec,
+            reads_files=listing is not None,
+            sorts=settings.sorts,
+            max_rejects=settings.max_rejects,
+            overwrite=settings.overwrite,
+            supervisor=self._supervisor,
+        )
+        return results | beam.Flatten() | "Commit" >> CommitDataset(commit, flow, listing)
+
+    def _specification(self, flow: Flow, settings: OutputSettings) -> Specification:
+        split_key = self._split_key or flow.options.get("split_key")
+        if (flow.options.get("split_key") or split_key) != split_key:
+            raise UsageError("Read and WriteDataset have different split keys. Give only one.")
+        check_split_key(split_key, bool(settings.split))
+        target, classes = settings.target, None
+        if settings.classes:
+            classes = class_lists.read(settings.classes, target or "")
+        named = [target] if target and not _is_default_target(flow, target) else []
+        return Specification(
+            pipeline=self._pipeline,
+            compression=settings.compression,
+            splits=list(settings.split or [DEFAULT_SPLIT]),
+            target=target,
+            classes=classes,
+            has_pictures=flow.picture_check is not None,
+            named_features=list(dict.fromkeys([*flow.named_features, *named])),
+            dedupe=settings.dedupe,
+            tfds=settings.tfds,
+            options={**flow.options, **recorded(settings), "split_key": split_key},
+        )
+
+
+class WritePreset(WriteDataset):
+    """`WriteDataset` for a command, whose name the manifest records."""
+
+    def __init__(self, command: str, supervisor: Supervisor | None, **options: Any) -> None:
+        super().__init__(**options)
+        self._pipeline, self._supervisor = command, supervisor
+
+    def default_label(self) -> str:
+        return "WriteDataset"
+
+
+def _is_default_target(flow: Flow, target: str | None) -> bool:
+    """A test set has no labels, which is no fault unless the user named them."""
+    return flow.picture_check is not None and target == DEFAULT_TARGET
+
+
+def _check_locations(
+    flow: Flow, settings: OutputSettings, traits: runners.Traits, pipeline: beam.Pipeline
+) -> None:
+    inputs = flow.request.patterns if flow.request and flow.rows_in_memory is None else ()
+    locations = [*inputs, settings.output, *filter(None, [settings.temp_dir])]
+    if traits.has_only_buckets:
+        runners.require_buckets(locations)
+    if traits.is_local and folders.is_remote(settings.temp_dir or ""):
+        raise UsageError("--temp-dir must be a folder on a disk, unless the runner is a cluster.")
+    storage.connect(pipeline.options, locations)
+
+
+def _new_run(
+    settings: OutputSettings,
+    traits: runners.Traits,
+    supervisor: Supervisor | None,
+    saves_rows: bool,
+) -> Run:
+    output, temp_dir = folders.absolute(settings.output), settings.temp_dir
+    # Local workers read all over their spill, so it must be on a disk. Rows are saved before the
+    # output is known to be free.
+    if traits.is_local and (folders.is_remote(output) or saves_rows):
+        temp_dir = temp_dir or tempfile.gettempdir()
+    root = supervisor.root if supervisor else output
+    temporary = temp_dir and runs.temporary_folder(folders.absolute(temp_dir), root)
+    return Run(STORAGE, output, Owner.this_process(traits.is_local), temporary)
+
+
+def _tell_earlier_steps(
+    flow: Flow, run: Run, settings: OutputSettings, split_key: str | None, workers: int
+) -> None:
+    if (to := flow.destination).run:
+        raise UsageError("each WriteDataset needs a Read, and steps, of its own.")
+    to.run, to.scratch, to.overwrite = run, run.scratch.location, settings.overwrite
+    to.shard_size, to.workers = settings.shard_size, workers
+    to.split_key = (split_key or keys.DEFAULT_KEY) if settings.split else None
+    if not (flow.is_mapped or _is_default_target(flow, settings.target)):
+        to.target = settings.target
+
+
+def _list_inputs(flow: Flow, run: Run, supervisor: Supervisor | None) -> Listing | None:
+    """At once, so that no job is started for inputs that are not there."""
+    if not flow.request:
+        return None
+    if flow.rows_in_memory is not None:
+        run.register(only_scratch=True)
+        try:
+            flow.request.patterns = [memory.save(flow.rows_in_memory, run.scratch)]
+        except BaseException:
+            publishing.discard(run)
+            raise
+    return flow.request.list(STORAGE, supervisor.root if supervisor else run.output)
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class CommitDataset(beam.PTransform):
+    """From all results to the dataset's location. Being a step, it needs no launcher to publish.
+
+    A launcher finds this transform in a pipeline, and learns from it what is to be built.
+    """
+
+    commit: Commit
+    flow: Flow
+    listing: Listing | None
+
+    def expand(self, results: beam.PCollection) -> beam.PCollection:
+        publish = beam.ParDo(_CommitFn(self.flow.destination, self.commit))
+        return results | beam.combiners.ToList() | "Publish" >> publish
+
+
+class _CommitFn(FlowFn):
+    def __init__(self, destination: Destination, commit: Commit) -> None:
+        super().__init__(destination)
+        self._commit = commit
+
+    def work(self, element: list[ChunkResult | int], *sides: Any) -> Iterator[str]:
+        run = self._commit.run
+        found = [each for each in element if isinstance(each, ChunkResult)]
+        try:
+            self._commit(found, entered=[each for each in element if isinstance(each, int)])
+        except Exception as error:
+            if run.owner.is_local and Failure.of(error).is_final:
+                publishing.discard(run)  # No launcher may be there to do it.
+            raise
+        yield run.output
