@@ -12,6 +12,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from PIL import Image
 
 from shardwright.core import errors
+from shardwright.dataset import manifest
+from shardwright.storage import Storage
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -82,6 +84,13 @@ def cli(*arguments, **options):
 
 def local_pipeline(**options):
     return beam.Pipeline(runner="FnApiRunner", options=PipelineOptions([], **options))
+
+
+def run_bare(transform, output, **options):
+    """Runs a pipeline with no launcher, and gives the manifest in ``output``."""
+    with local_pipeline(**options) as pipeline:
+        _ = pipeline | transform
+    return manifest.read(Storage().folder(output))
 
 
 class InProcessRunner:

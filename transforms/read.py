@@ -105,7 +105,7 @@ class ReadChunks(beam.PTransform):
             schema = inference.of_dataset(dataset, location, selection)
         return cls(request, selection, schema, destination)
 
-    def expand(self, begin: beam.pvalue.PBegin) -> dict[str, beam.PCollection]:
+    def expand(self, begin: beam.pvalue.PBegin) -> Any:
         destination, options = self.destination, self.request.options
         plan = beam.ParDo(_PlanFn(destination, self.request))
         planned = begin | beam.Impulse() | "Plan" >> plan.with_outputs("unaligned", main="ready")

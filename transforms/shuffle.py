@@ -42,7 +42,7 @@ class Sort(beam.PTransform):
     """None if the rows do not come from files."""
     by_engine: bool
 
-    def expand(self, batches: beam.PCollection) -> dict[str, beam.PCollection]:
+    def expand(self, batches: beam.PCollection) -> Any:
         to, add_up = self.destination, layout.Histogram.sum
         spill = beam.ParDo(_SpillFn(to, self.seed, self.dedupe))
         spilled = batches | "Spill" >> spill.with_outputs(

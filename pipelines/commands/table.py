@@ -1,4 +1,4 @@
-"""Build a dataset with one Example for each row of CSV, JSON Lines, Parquet or BSON files."""
+"""Build a dataset with one Example for each row of CSV, JSON, Parquet, Arrow or BSON files."""
 
 import argparse
 

@@ -49,9 +49,9 @@ class RowIds:
 
     def are_in_order(self) -> bool:
         """Whether each row comes after the one before it in the input."""
-        steps = np.diff(self.positions)
+        steps = self.positions[1:] - self.positions[:-1]
         if self.children is not None:
-            steps = np.where(steps, steps, np.diff(self.children))
+            steps = np.where(steps, steps, self.children[1:] - self.children[:-1])
         return bool((steps > 0).all())
 
 
@@ -115,3 +115,5 @@ def check(batch: Batch, step: str) -> None:
             f"a batch from {batch.ids.path} reached {step} with {len(batch.rows):,} rows, "
             f"and should have {batch.stats.rows:,}"
         )
+    if not batch.ids.are_in_order():
+        raise CountError.because(f"rows from {batch.ids.path} reached {step} twice or out of order")

@@ -16,7 +16,8 @@ Label = int | str
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    records: list[bytes]
+    records: Sequence[bytes]
+    """A list, or a sequence that has ``take``."""
     labels: list[Label | None] | None = None
     """The target's values, if they are classes: one whole number or text a record."""
     split_names: Sequence[str] = (DEFAULT_SPLIT,)

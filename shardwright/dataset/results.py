@@ -69,8 +69,6 @@ class Recorder:
         if result.is_last or batch.number != (expected := result.first_batch + result.batches):
             after = "after its last" if result.is_last else f"in place of batch {expected}"
             raise CountError.because(f"batch {batch.number} of {named(batch.id)} came {after}")
-        if not batch.ids.are_in_order():
-            raise CountError.because(f"rows from {batch.ids.path} were repeated or reordered")
         result.batches += 1
         result.is_last = batch.is_last
         result.stats.add(batch.stats)

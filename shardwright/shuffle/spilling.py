@@ -70,6 +70,7 @@ class Spiller:
         for split, indexes, examples in batch.rows.by_split if len(batch.rows) else ():
             ids = dataclasses.replace(batch.ids, keys=None)
             ids = ids if len(indexes) == len(batch.rows) else ids.take(indexes)
+            examples = Examples(list(examples.records), examples.labels)
             self._held[split].append(_Part(examples, ids, _serials(ids, batch.id.chunk)))
             self._size += sum(map(len, examples.records)) + _ROW_BYTES * len(examples)
         if self._size >= TABLE_BYTES:

@@ -34,18 +34,18 @@ def find(
     output: str | None = None,
 ) -> Listing:
     """The inputs of a build, numbered in order. Files inside its ``output`` are none."""
-    suffixes, matched, warnings = _suffixes(format), [], []
+    suffixes, matched, left_out = _suffixes(format), list[FileInfo](), set[str]()
     first = (*_with_gz(_FIRST_SUFFIXES), *mongodump.SUFFIXES)
     for pattern in patterns:
         found = _found(pattern, suffixes, storage)
-        later = {file for file in found if file.is_in_folder and not _ends(file.path, first)}
-        if 0 < len(later) < len(found):
-            names = some(sorted(file.path for file in later))
-            warnings.append(
-                f"{names}: left out, as the folder has other tables. Name it to read it."
-            )
-            found = [file for file in found if file not in later]
+        later = {file.path for file in found if file.is_in_folder and not _ends(file.path, first)}
+        if len(later) < len(found):
+            left_out |= later
+            found = [file for file in found if file.path not in later]
         matched += found
+    warnings = []
+    if names := some(sorted(left_out.difference(file.path for file in matched))):
+        warnings.append(f"{names}: left out, as the folder has other tables. Name it to read it.")
     outside = [file for file in matched if not (output and file.path.startswith(output + "/"))]
     files = mongodump.select(_distinct(outside or matched), collection, storage.open)
     return Listing([dataclasses.replace(f, index=at) for at, f in enumerate(files)], warnings)

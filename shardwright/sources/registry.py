@@ -4,6 +4,7 @@ from typing import IO
 
 from shardwright.core.chunk import InputFile
 from shardwright.sources import lines
+from shardwright.sources.arrow import ArrowSource
 from shardwright.sources.bson.source import BsonSource
 from shardwright.sources.csv.source import CsvSource
 from shardwright.sources.json import JsonSource, looks_like_json
@@ -15,6 +16,7 @@ SOURCES: list[type[Source]] = [
     JsonSource,
     ParquetSource,
     BsonSource,
+    ArrowSource,
 ]
 _LONGEST_SIGNATURE = 16
 

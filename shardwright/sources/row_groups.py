@@ -32,7 +32,7 @@ class RowGroupSource(Source):
     ) -> None:
         super().__init__(file, stream, options, opener)
         # These formats compress inside, and such a file is often named .gz too.
-        self.packed &= not stream.read(16).startswith(self.signature or ())
+        self.packed &= not (self.signature and stream.read(len(self.signature)) == self.signature)
         stream.seek(0)
 
     def open(self, stream: IO[bytes], size: int) -> Sequence[int]:

@@ -39,7 +39,7 @@ class Source:
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]]
     """Each may be followed by ``.gz``."""
-    signature: ClassVar[bytes | None] = None
+    signature: ClassVar[bytes] = b""
     """How such a file starts, if that tells it from all others."""
     measure: ClassVar[Measure] = "row"
     guesses_starts: ClassVar[bool] = False

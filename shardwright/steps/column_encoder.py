@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,30 @@ _TYPES: dict[pa.DataType, FeatureType] = {
 _VARINT_STEPS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
 
 
+class Records(Sequence[bytes]):
+    """Records that stay in one Arrow array until a slice of them is written.
+
+    Python's objects for a whole batch at once would cost a table a tenth of its speed.
+    """
+
+    def __init__(self, array: pa.Array) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._array[index].to_numpy(zero_copy_only=False).tolist()
+        return self._array[index].as_py()
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self[:]
+
+    def take(self, indexes: Indexes) -> "Records":
+        return Records(self._array.take(indexes))
+
+
 def stored(cells: Cells) -> Cells:
     """With float32 in place of float64, as an Example holds them."""
     if cells.items.type != pa.float64():
@@ -29,7 +54,7 @@ def stored(cells: Cells) -> Cells:
     return Cells(cells.rows, pa.array(cells.items.to_numpy().astype(np.float32)), cells.sizes)
 
 
-def encode(columns: Mapping[str, Cells], count: int) -> pa.Array:
+def encode(columns: Mapping[str, Cells], count: int) -> Records:
     """An Example for each of ``count`` rows, from `stored` columns."""
 
     def is_dense_float(name: str) -> bool:
@@ -44,7 +69,7 @@ def encode(columns: Mapping[str, Cells], count: int) -> pa.Array:
         else:
             parts += (part for name in names for part in _feature(name, columns[name], count))
     lengths = sum((strings.uncut(part)[1] for part in parts), np.zeros(count, np.int64))
-    return strings.join([_by_length(example.before_item, lengths), *parts], count)
+    return Records(strings.join([_by_length(example.before_item, lengths), *parts], count))
 
 
 def describe(cells: Cells) -> FeatureStats:

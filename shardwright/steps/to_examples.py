@@ -29,7 +29,7 @@ class Encode:
 
     def _columns(self, rows: Columns) -> Result:
         columns = {name: column_encoder.stored(cells) for name, cells in rows.cells.items()}
-        records = column_encoder.encode(columns, len(rows)).to_numpy(zero_copy_only=False).tolist()
+        records = column_encoder.encode(columns, len(rows))
         labels = _labels(columns[self.target], len(rows)) if self.target in columns else None
         features = {name: column_encoder.describe(cells) for name, cells in columns.items()}
         return Result(

@@ -5,11 +5,15 @@ import dataclasses
 import itertools
 import sys
 import uuid
+from collections.abc import Sequence
 
 from shardwright.core import checksums
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord import framing
 from shardwright.tfrecord.compression import Compression, Compressor
+
+# Records are framed this much at a time. A larger buffer is new memory from the system each time.
+_WRITE_BYTES = 512 * 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +82,13 @@ class ShardSeries:
         self._open: dict[str, ShardWriter] = {}
         self._closed: list[StagedShard] = []
 
-    def write(self, split: str, records: list[bytes]) -> None:
+    def write(self, split: str, records: Sequence[bytes]) -> None:
+        sample = records[:: len(records) // 16 + 1]  # Enough to tell their usual size.
+        step = 1 + _WRITE_BYTES * len(sample) // max(1, _framed_size(sample))
+        for start in range(0, len(records), step):
+            self._write(split, list(records[start : start + step]))
+
+    def _write(self, split: str, records: list[bytes]) -> None:
         while records:
             if split not in self._open:
                 self._open[split] = ShardWriter(self._staging, split, self._compression, self._cap)
@@ -92,5 +102,5 @@ class ShardSeries:
         return shards
 
 
-def _framed_size(records: list[bytes]) -> int:
+def _framed_size(records: Sequence[bytes]) -> int:
     return sum(map(len, records)) + len(records) * framing.OVERHEAD
