@@ -11,7 +11,7 @@ import apache_beam as beam
 from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 
 from pipelines import runners
-from pipelines.runners import Runner
+from pipelines.runners.base import Runner
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError, UsageError, WrongGuessError, printable
 from shardwright.core.wording import some

@@ -66,7 +66,7 @@ def _work(
     outcome: Outcome,
 ) -> None:
     decision = decide(recipe, orders, lock.root, storage)
-    file_changes.remember(lock.root, decision.stamps, decision.digests)
+    file_changes.remember(lock.root, decision.revisions, decision.digests)
     _note(outcome, decision)
     if decision.plan:
         version = decision.pointer.next_name(versions.now())

@@ -23,7 +23,6 @@ from shardwright.sources import coverage
 from shardwright.steps import column_encoder
 from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.steps.pictures.features import DEFAULT_IMAGE, Check
-from transforms import images
 from transforms.flow import Destination
 from transforms.read import ReadChunks
 from transforms.storage import STORAGE
@@ -135,7 +134,7 @@ class DecodeImages(beam.PTransform):
     ) -> None:
         super().__init__()
         settings = PictureSettings(check=check, image=image, feature=tuple(features), resize=resize)
-        self._step = images.extraction(settings)
+        self._step = ExtractPictures(**dict(settings))
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         return documents | beam.FlatMap(_pictures, self._step)

@@ -10,7 +10,6 @@ from shardwright.core import fields, step
 from shardwright.core.batch import Batch
 from shardwright.planning.images_settings import PictureSettings
 from shardwright.planning.settings import recorded
-from shardwright.steps.pictures import features
 from shardwright.steps.pictures.extract import ExtractPictures
 from transforms import dicts, flow
 from transforms.flow import Destination, FlowFn
@@ -43,22 +42,17 @@ class ExtractImages(beam.PTransform):
             picture_check=settings.check,
             is_mapped=False,
         )
-        extract = beam.ParDo(_DecodeFn(found.destination, settings)).with_output_types(Batch)
+        extract = beam.ParDo(_DecodeFn(found.destination, dict(settings))).with_output_types(Batch)
         return flow.mark(batches | "DecodePictures" >> extract, after)
 
 
-def extraction(settings: PictureSettings, target: str | None = None) -> ExtractPictures:
-    selectors = features.selectors(settings.feature, target)
-    return ExtractPictures(settings.image, selectors, settings.check, settings.resize)
-
-
 class _DecodeFn(FlowFn):
-    def __init__(self, destination: Destination, settings: PictureSettings) -> None:
+    def __init__(self, destination: Destination, options: dict[str, Any]) -> None:
         super().__init__(destination)
-        self._settings = settings
+        self._options = options
 
     def setup(self) -> None:
-        self._step = extraction(self._settings, self.destination.target)
+        self._step = ExtractPictures(**self._options, target=self.destination.target)
 
     def work(self, element: Batch, *sides: Any) -> Iterator[Batch]:
         yield step.apply(self._step, element, "ExtractImages")

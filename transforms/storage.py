@@ -39,9 +39,9 @@ class BeamStorage(Storage):
             return super().glob(pattern)
         return [file.path for file in _listing(pattern)]
 
-    def stamp(self, path: str) -> str:
+    def revision(self, path: str) -> str:
         if not is_remote(path):
-            return super().stamp(path)
+            return super().revision(path)
         with _explaining(path):
             _require(path)
             return str(FileSystems.checksum(path))

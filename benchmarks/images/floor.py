@@ -14,7 +14,6 @@ from shardwright.planning import chunking
 from shardwright.sources import inputs
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
-from shardwright.steps.pictures import features
 from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.storage import Storage
 from shardwright.tfrecord.shard_writer import ShardWriter
@@ -23,7 +22,7 @@ _SHARD_SIZE = 128_000_000
 
 
 def convert(output: str, chunk: Chunk) -> None:
-    extract = ExtractPictures(features.DEFAULT_IMAGE, features.selectors((), None), "decode", None)
+    extract = ExtractPictures()
     shard = ShardWriter(Storage().folder(output), DEFAULT_SPLIT, "zlib")
     for batch in Reader(ReadOptions(typed=False), Storage().open).read(chunk):
         if len(batch.rows):

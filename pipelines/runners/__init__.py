@@ -1,4 +1,4 @@
-"""The places where a pipeline can run, behind the little that a job needs from them."""
+"""Starts and watches a pipeline: on this machine, on Flink or on Dataflow."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -6,32 +6,9 @@ from typing import Protocol
 import apache_beam as beam
 
 from pipelines import beam_flags
+from pipelines.runners.base import Runner
 from shardwright.core.errors import Failure, UsageError
 from transforms import storage
-
-# Gives the failure that a worker on a cluster has left for the launcher, if any has.
-Reported = Callable[[], Failure | None]
-
-
-class Runner(Protocol):
-    @property
-    def starts_job(self) -> bool:
-        """False if `run` only describes the job, as for a template or a dry run."""
-
-    @property
-    def waits(self) -> bool:
-        """Whether `run` returns only once the job has ended."""
-
-    def parallelism(self, size: int) -> int:
-        """How many workers to plan for, given ``size`` bytes of input."""
-
-    def pipeline(self) -> beam.Pipeline:
-        """An empty pipeline with this runner's options."""
-
-    def run(
-        self, pipeline: beam.Pipeline, work: Sequence[int], reported: Reported = lambda: None
-    ) -> None:
-        """Raises `ShardwrightError` if the job fails. ``work`` is each chunk's size, if known."""
 
 
 def pick(flags: Sequence[str], workers: int | None, locations: Sequence[str] = ()) -> Runner:

@@ -15,7 +15,8 @@ from apache_beam.options.pipeline_options import (
     StandardOptions,
 )
 
-from pipelines.runners import Reported, shipping
+from pipelines.runners import shipping
+from pipelines.runners.base import Reported
 from pipelines.terminal import DEBUG
 from shardwright.core.errors import Failure, ShardwrightError, UsageError
 

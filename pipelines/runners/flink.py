@@ -15,7 +15,7 @@ import loky
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from pipelines import beam_flags
-from pipelines.runners import Reported
+from pipelines.runners.base import Reported
 from pipelines.runners.cluster import ClusterRunner
 from pipelines.runners.local import useful_workers
 from shardwright.core.errors import ShardwrightError

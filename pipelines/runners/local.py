@@ -20,7 +20,8 @@ import loky
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from pipelines.runners import Reported, engine
+from pipelines.runners import engine
+from pipelines.runners.base import Reported
 from pipelines.terminal import Progress
 from shardwright.core.errors import Failure
 

@@ -20,9 +20,9 @@ class InputFile:
     """Under ``--limit``: the position of the last row to take from those bytes."""
     collection: str | None = None
     """In a ``mongodump`` archive: the ``database.collection`` that is the file's content."""
-    stamp: str | None = None
+    revision: str | None = None
     digest: str | None = None
-    """For ``rebuild``: the file's `Storage.stamp`, and a hash of its content."""
+    """For ``rebuild``: the file's `Storage.revision`, and a hash of its content."""
 
     @property
     def gzipped(self) -> bool:

@@ -41,7 +41,7 @@ class Decision:
 
     settings: BuildSettings
     files: Sequence[InputFile]
-    stamps: Mapping[str, str]
+    revisions: Mapping[str, str]
     digests: Mapping[str, str]
     basis: dict[str, Any]
     pointer: versions.Pointer
@@ -65,7 +65,9 @@ class Decision:
         if again != (paths[: len(again)] if self.settings.limit else paths):
             raise ShardwrightError("the inputs changed while they were being listed. Run again.")
         files = [
-            dataclasses.replace(file, stamp=self.stamps[file.path], digest=self.digests[file.path])
+            dataclasses.replace(
+                file, revision=self.revisions[file.path], digest=self.digests[file.path]
+            )
             for file in listed
         ]
         return reused_chunks.plan(self.plan, self.last, files, shard_size, workers, staging)
@@ -88,8 +90,8 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     def version(name: str) -> Folder:
         return storage.folder(root.path(versions.VERSIONS + name))
 
-    stamped = file_changes.take([file.path for file in files], storage.stamp)
-    found = file_changes.content_digests(stamped, root)
+    revisions = file_changes.for_each([file.path for file in files], storage.revision)
+    found = file_changes.content_digests(revisions, root)
     listed = class_lists.read(settings.classes, settings.target or "") if settings.classes else None
     basis = reuse.basis(pipeline, settings, listed)
     last = None
@@ -102,7 +104,7 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
         plan = _plan(last, basis, settings, files, found, _full(orders, same_schema))
         if not orders.new_schema and _keeps_schema(in_use, basis):
             settings = settings.model_copy(update={"schema_from": current.location})
-    return Decision(settings, files, stamped, found, basis, pointer, last, stale, plan)
+    return Decision(settings, files, revisions, found, basis, pointer, last, stale, plan)
 
 
 def _full(orders: Orders, same_schema: bool) -> str | None:

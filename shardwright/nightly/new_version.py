@@ -35,8 +35,8 @@ class NewVersion:
     def approve(
         self, dataset: Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run
     ) -> dict[str, Iterable[bytes]]:
-        stamps = {file.path: file.stamp or "" for file in plan.files()}
-        file_changes.require_unchanged(stamps, self.storage.stamp)
+        revisions = {file.path: file.revision or "" for file in plan.files()}
+        file_changes.require_unchanged(revisions, self.storage.revision)
         current = versions.read(self.storage.folder(self.root)).current
         old = manifest.read(self._folder(current)) if current else None
         failures = list(self.gates.failures(old, dataset))

@@ -16,45 +16,46 @@ _CACHE = manifest.STAGING + "digests.json"
 # Hashing releases the interpreter's lock, and a bucket is mostly waited for.
 _THREADS = 8
 
-Stamper = Callable[[str], str]
 
-
-def take(paths: Sequence[str], stamp: Stamper) -> dict[str, str]:
+def for_each(paths: Sequence[str], function: Callable[[str], str]) -> dict[str, str]:
+    """What the function gives for each path, found in several threads."""
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
-        return dict(zip(paths, pool.map(stamp, paths), strict=True))
+        return dict(zip(paths, pool.map(function, paths), strict=True))
 
 
-def require_unchanged(stamps: Mapping[str, str], stamp: Stamper) -> None:
+def require_unchanged(revisions: Mapping[str, str], revision: Callable[[str], str]) -> None:
     def now(path: str) -> str:
         with contextlib.suppress(FileNotFoundError):
-            return stamp(path)
+            return revision(path)
         return "gone"
 
-    found = take(list(stamps), now)
-    if changed := [path for path in stamps if found[path] != stamps[path]]:
+    found = for_each(list(revisions), now)
+    if changed := [path for path in revisions if found[path] != revisions[path]]:
         raise ShardwrightError(
             f"{some(changed)} changed while it was being read, so nothing was published. "
             "Run again once it is whole."
         )
 
 
-def content_digests(stamps: Mapping[str, str], root: Folder) -> dict[str, str]:
-    """In a bucket the stamp is the store's own checksum. On a disk, a new stamp means a read."""
+def content_digests(revisions: Mapping[str, str], root: Folder) -> dict[str, str]:
+    """In a bucket the revision is the store's own checksum. On a disk, a new revision means a read."""
     known = _remembered(root)
 
     def digest(path: str) -> str:
         if is_remote(path):
-            return stamps[path]
-        if known.get(path, [None])[0] == stamps[path]:
+            return revisions[path]
+        if known.get(path, [None])[0] == revisions[path]:
             return known[path][1]
         with open(path, "rb") as file:
             return hashlib.file_digest(file, checksums.Checksum).hexdigest()
 
-    return take(list(stamps), digest)
+    return for_each(list(revisions), digest)
 
 
-def remember(root: Folder, stamps: Mapping[str, str], found: Mapping[str, str]) -> None:
-    root.write(_CACHE, json.dumps({path: [stamps[path], found[path]] for path in stamps}).encode())
+def remember(root: Folder, revisions: Mapping[str, str], found: Mapping[str, str]) -> None:
+    root.write(
+        _CACHE, json.dumps({path: [revisions[path], found[path]] for path in revisions}).encode()
+    )
 
 
 def _remembered(root: Folder) -> dict[str, list[str]]:

@@ -19,10 +19,10 @@ _MOST_MERGED = 8
 Key = tuple[str, int]
 
 
-def fans(ranges: int) -> list[int]:
-    """Into how many parts each round cuts an interval, to end with at least ``ranges``."""
-    rounds = math.ceil(math.log(max(1, ranges), _MOST_MERGED))
-    return [math.ceil(ranges ** (1 / rounds)) for _ in range(rounds)]
+def fans(intervals: int) -> list[int]:
+    """Into how many parts each round cuts an interval, to end with at least ``intervals``."""
+    rounds = math.ceil(math.log(max(1, intervals), _MOST_MERGED))
+    return [math.ceil(intervals ** (1 / rounds)) for _ in range(rounds)]
 
 
 def groups(

@@ -36,9 +36,9 @@ class Storage:
         """The paths that match, without looking into folders."""
         return glob.glob(pattern)
 
-    def stamp(self, path: str) -> str:
+    def revision(self, path: str) -> str:
         """Text that changes whenever the file's content may have."""
-        return disk.stamp(path)
+        return disk.revision(path)
 
     def _in_bucket(self, location: str) -> Folder:
         return buckets.folder_at(location)

@@ -68,7 +68,7 @@ def find(pattern: str, is_wanted: Callable[[str], bool]) -> Iterator[FileInfo]:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):
                 raise ShardwrightError(
-                    f"{path} is a pipe or a device, which cannot be read in ranges. "
+                    f"{path} is a pipe or a device, which cannot be read in parallel. "
                     "Save it to a file first."
                 )
             yield FileInfo(
@@ -85,8 +85,8 @@ def _below(folder: str, is_wanted: Callable[[str], bool]) -> list[str]:
     return sorted(path for path in paths if is_wanted(os.path.relpath(path, folder)))
 
 
-def stamp(path: str) -> str:
-    """See `Storage.stamp`. A copy can keep a file's mtime, but not its ctime."""
+def revision(path: str) -> str:
+    """See `Storage.revision`. A copy can keep a file's mtime, but not its ctime."""
     status = os.stat(path)
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 

@@ -23,7 +23,6 @@ import pytest
 from shardwright import ShardwrightError
 from shardwright.core import example, step
 from shardwright.core.chunk import Chunk, InputFile, Span
-from shardwright.planning.images_settings import PictureSettings
 from shardwright.sources.bson import mongodump
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
@@ -32,13 +31,13 @@ from shardwright.steps.column_types.apply_schema import ApplySchema
 from shardwright.steps.column_types.selection import Selection
 from shardwright.steps.documents import AsDocuments
 from shardwright.steps.pictures import pictures
+from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.steps.to_examples import Encode
 from shardwright.tfrecord import framing
 from shardwright.tools import inspection
 from tests.helpers import ROOT, picture, product
 from tests.sources.reading import aligned_chunks, bson_reader, proven
 from tests.sources.test_mongodump import archive
-from transforms import images
 
 pytestmark = pytest.mark.faults
 
@@ -77,7 +76,7 @@ def read_dump(data, name, size):
     files = mongodump.select([InputFile(name, len(data))], None, reader.opener)
     chunks = aligned_chunks(reader, files, size)
     batches = proven(files, (batch for chunk in chunks for batch in reader.read(chunk)))
-    for each in AsDocuments(None), images.extraction(PictureSettings()), Encode(None):
+    for each in AsDocuments(None), ExtractPictures(), Encode(None):
         batches = [step.apply(each, batch, "") for batch in batches]
     return [record for batch in batches if len(batch.rows) for record in batch.rows.records]
 

@@ -12,7 +12,7 @@ from shardwright.core.fields import Selector
 from shardwright.core.step import Remark, Result
 from shardwright.core.wording import some
 from shardwright.dataset.manifest import PICTURE
-from shardwright.steps.pictures import pictures, resizing
+from shardwright.steps.pictures import features, pictures, resizing
 from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
 
@@ -28,15 +28,20 @@ class ExtractPictures:
     """The step that gives a row for each sound picture."""
 
     def __init__(
-        self, image: str, selectors: Sequence[Selector], check: Check, resize: int | None
+        self,
+        image: str = features.DEFAULT_IMAGE,
+        feature: Sequence[str] = (),
+        check: Check = "decode",
+        resize: int | None = None,
+        target: str | None = None,
     ) -> None:
-        """``image`` is the path of the pictures, and ``selectors`` are the other features."""
+        """The arguments are the flags of ``shardwright images``."""
         self._image, self._check, self._resize = image, check, resize
         self._parent, _, self._field = image.rpartition(".")
         # A field that stands beside the picture, such as imgs.caption, describes that one picture.
         self._shared: list[Selector] = []
         self._beside: list[Selector] = []
-        for selector in selectors:
+        for selector in features.selectors(feature, target):
             inner = selector.path.removeprefix(f"{self._parent}.")
             if inner == selector.path or inner.partition(".")[0].isdecimal():
                 self._shared.append(selector)
@@ -148,17 +153,17 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _features(document: Any, selectors: Sequence[Selector]) -> dict[str, Any]:
-    features = {}
+    found = {}
     for name, path, kind in selectors:
         value = fields.get(document, path)
         if type(value) is int and kind in (None, "int"):  # Nearly always, and needs no cast.
-            features[name] = value
+            found[name] = value
             continue
         if path == "_id" and not kind and isinstance(value, float | Decimal128):
             kind = "int"  # The mongo shell stores any number as a double.
         try:
             if (value := field_values.to_feature(value, kind)) is not None:
-                features[name] = value
+                found[name] = value
         except MisfitError as error:
             raise MisfitError(f"{path}: {error}") from None
-    return features
+    return found

@@ -1,0 +1,32 @@
+"""What a launcher needs of the place where its pipeline runs."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import apache_beam as beam
+
+from shardwright.core.errors import Failure
+
+# Gives the failure that a worker on a cluster has left for the launcher, if any has.
+Reported = Callable[[], Failure | None]
+
+
+class Runner(Protocol):
+    @property
+    def starts_job(self) -> bool:
+        """False if `run` only describes the job, as for a template or a dry run."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether `run` returns only once the job has ended."""
+
+    def parallelism(self, size: int) -> int:
+        """How many workers to plan for, given ``size`` bytes of input."""
+
+    def pipeline(self) -> beam.Pipeline:
+        """An empty pipeline with this runner's options."""
+
+    def run(
+        self, pipeline: beam.Pipeline, work: Sequence[int], reported: Reported = lambda: None
+    ) -> None:
+        """Raises `ShardwrightError` if the job fails. ``work`` is each chunk's size, if known."""
