@@ -1,13 +1,10 @@
 """Starts and watches a pipeline: on this machine, on Flink or on Dataflow."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
-
-import apache_beam as beam
+from collections.abc import Sequence
 
 from pipelines import beam_flags
 from pipelines.runners.base import Runner
-from shardwright.core.errors import Failure, UsageError
+from shardwright.core.errors import UsageError
 from transforms import storage
 
 

@@ -38,7 +38,7 @@ def require_unchanged(revisions: Mapping[str, str], revision: Callable[[str], st
 
 
 def content_digests(revisions: Mapping[str, str], root: Folder) -> dict[str, str]:
-    """In a bucket the revision is the store's own checksum. On a disk, a new revision means a read."""
+    """In a bucket the revision is the store's checksum. On a disk, a new one means a read."""
     known = _remembered(root)
 
     def digest(path: str) -> str:

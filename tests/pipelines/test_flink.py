@@ -12,9 +12,11 @@ import pytest
 
 import shardwright
 from deploy.flink import cluster
+from pipelines import launcher
 from shardwright.tools import verification
 from tests.helpers import COMMAND, cli, product, raw_records, write_dump
 from tests.sources.test_bson import NESTED
+from transforms import ExtractImages, FilterRows, MapRows, Read, WriteDataset
 
 pytestmark = pytest.mark.flink
 
@@ -57,20 +59,20 @@ def in_mid_job(flink, dump, out, *flags):
     """A build in which both TaskManagers are reading the one input file."""
     command = [COMMAND, "images", str(dump), "-o", str(out), "--json", *flink.flags, *flags]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, start_new_session=True, **pipes) as launcher:
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
         try:
             while len(working := readers(flink, dump)) < 2:
-                assert launcher.poll() is None, launcher.stderr.read()
+                assert process.poll() is None, process.stderr.read()
                 time.sleep(0.05)
-            yield launcher, working
+            yield process, working
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(launcher.pid, signal.SIGKILL)
+                os.killpg(process.pid, signal.SIGKILL)
 
 
-def assert_exact(launcher, out, local):
-    stdout, stderr = launcher.communicate(timeout=600)
-    assert launcher.returncode == 0, stderr
+def assert_exact(process, out, local):
+    stdout, stderr = process.communicate(timeout=600)
+    assert process.returncode == 0, stderr
     built = json.loads(stdout)
     for field in "fingerprint", "records", "statistics":
         assert built[field] == local[field]
@@ -94,8 +96,8 @@ def bytes_between_stages(flink):
 
 def test_both_task_managers_build_the_local_dataset(flink, sample, tmp_path):
     dump, local = sample
-    with in_mid_job(flink, dump, tmp_path / "out") as (launcher, _):
-        built = assert_exact(launcher, tmp_path / "out", local)
+    with in_mid_job(flink, dump, tmp_path / "out") as (process, _):
+        built = assert_exact(process, tmp_path / "out", local)
     assert min(shard["bytes"] for shard in built["splits"]["train"]["shards"]) > 50_000_000
     assert raw_records(tmp_path / "out") == raw_records(dump.with_name("local"))
     # A TaskManager holds all that a bundle gives on its heap, so records must stay in the workers.
@@ -108,7 +110,7 @@ def test_both_task_managers_build_the_local_dataset(flink, sample, tmp_path):
 @pytest.mark.parametrize("victim", ["TaskManager", "worker"])
 def test_with_retries_a_kill_leaves_the_dataset_exact(flink, sample, tmp_path, victim):
     dump, local = sample
-    with in_mid_job(flink, dump, tmp_path / "out") as (launcher, working):
+    with in_mid_job(flink, dump, tmp_path / "out") as (process, working):
         manager, worker = working.popitem()
         if victim == "worker":
             worker.kill()
@@ -116,25 +118,25 @@ def test_with_retries_a_kill_leaves_the_dataset_exact(flink, sample, tmp_path, v
             manager.kill()
             manager.wait()
             flink.start("taskexecutor.TaskManagerRunner")
-        assert_exact(launcher, tmp_path / "out", local)
+        assert_exact(process, tmp_path / "out", local)
     assert failures(flink)
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
 
 
 def test_without_retries_nothing_is_published(flink, sample, tmp_path):
     flags = "--number_of_execution_retries", "0"
-    with in_mid_job(flink, sample[0], tmp_path / "out", *flags) as (launcher, working):
+    with in_mid_job(flink, sample[0], tmp_path / "out", *flags) as (process, working):
         working.popitem()[1].kill()
-        _, stderr = launcher.communicate(timeout=300)
-    assert launcher.returncode == 1
+        _, stderr = process.communicate(timeout=300)
+    assert process.returncode == 1
     assert stderr.splitlines()[-1].startswith("shardwright: error: the job failed")
     assert not list(tmp_path.glob("out/[!.]*"))
 
 
 def test_ctrl_c_cancels_the_job(flink, sample, tmp_path):
-    with in_mid_job(flink, sample[0], tmp_path / "out") as (launcher, _):
-        os.killpg(launcher.pid, signal.SIGINT)
-        assert launcher.wait(60) == 130
+    with in_mid_job(flink, sample[0], tmp_path / "out") as (process, _):
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60) == 130
     assert latest_job(flink)["state"] in ("CANCELLING", "CANCELED")
     assert not list(tmp_path.glob("out/[!.]*"))
 
@@ -208,6 +210,28 @@ def test_a_table_is_rebuilt_and_gated(flink, tmp_path):
         result = cli("rebuild", recipe, "--parallelism=2", *flink.flags)
         assert result.returncode == code, result.stderr
         assert [row["a"] * 8 for row in shardwright.records(tmp_path / "root")] == [*range(1000)]
+
+
+def test_a_users_pipeline_gives_the_local_dataset_and_its_errors_as_one_line(flink, dump, tmp_path):
+    def own(output, **options):
+        return (
+            Read(dump, typed=False)
+            | FilterRows(lambda row: row["category_id"] % 2 == 0, reason="odd category")
+            | ExtractImages()
+            | MapRows(lambda row: row | {"inverse": 1 / row["product_id"]})
+            | WriteDataset(tmp_path / output, split="a=50,b=50", **options)
+        )
+
+    flags = [*flink.flags, "--parallelism=2"]
+    local, built = (
+        launcher.run(own("a", max_rejects=1)),
+        launcher.run(own("b", max_rejects=1), flags),
+    )
+    assert (built.fingerprint, built.statistics) == (local.fingerprint, local.statistics)
+    assert (built.statistics["filtered: odd category"], built.statistics["rejected"]) == (13, 1)
+    with pytest.raises(shardwright.ShardwrightError, match=r"^1 reject .*ZeroDivisionError"):
+        launcher.run(own("c"), flags)
+    assert not (tmp_path / "c").exists()
 
 
 def test_the_cluster_listens_on_loopback_only(flink):
