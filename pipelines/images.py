@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 
-from pipelines import cli, launcher
+from pipelines import cli, launcher, runners
 from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.manifest import Manifest
 from shardwright.planning.images_settings import ImagesSettings, PictureSettings
@@ -22,7 +22,7 @@ def run(settings: ImagesSettings, beam_flags: Sequence[str] = ()) -> Manifest | 
     ``beam_flags`` are Beam's own, as on a command line. If they say not to wait for a cluster's
     job, the result is None.
     """
-    return launcher.run(pipeline(settings), beam_flags, workers=settings.workers)
+    return launcher.launch(pipeline(settings), runners.pick(beam_flags, settings.workers))
 
 
 def pipeline(settings: ImagesSettings, supervisor: Supervisor | None = None) -> beam.PTransform:

@@ -47,7 +47,7 @@ def run(
         raise UsageError("run takes a transform, as in run(Read(...) | WriteDataset(...)).")
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise UsageError(f"workers={workers!r}: give a whole number of 1 or more.")
-    return launch(transform, runners.pick(beam_flags, workers))
+    return launch(transform, runners.pick(beam_flags, workers, shows_prints=True))
 
 
 def _read_all(

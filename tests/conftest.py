@@ -34,7 +34,7 @@ def runner(monkeypatch):
     from tests.helpers import InProcessRunner
 
     runner = InProcessRunner()
-    monkeypatch.setattr(runners, "pick", lambda *_: runner)
+    monkeypatch.setattr(runners, "pick", lambda *_, **__: runner)
     return runner
 
 

@@ -43,7 +43,7 @@ class WriteDataset(beam.PTransform):
             defaults are those of ``images`` after `ExtractImages`, and else those of ``table``.
     """
 
-    _pipeline = "custom"
+    _command = "custom"
     _supervisor: Supervisor | None = None
 
     def __init__(self, output: str | os.PathLike[str], **options: Any) -> None:
@@ -101,7 +101,7 @@ class WriteDataset(beam.PTransform):
             classes = class_lists.read(settings.classes, target or "")
         named = [target] if target and not _is_default_target(flow, target) else []
         return Specification(
-            pipeline=self._pipeline,
+            pipeline=self._command,
             compression=settings.compression,
             splits=list(settings.split or [DEFAULT_SPLIT]),
             target=target,
@@ -119,7 +119,7 @@ class WritePreset(WriteDataset):
 
     def __init__(self, command: str, supervisor: Supervisor | None, **options: Any) -> None:
         super().__init__(**options)
-        self._pipeline, self._supervisor = command, supervisor
+        self._command, self._supervisor = command, supervisor
 
     def default_label(self) -> str:
         return "WriteDataset"

@@ -8,10 +8,16 @@ from shardwright.core.errors import UsageError
 from transforms import storage
 
 
-def pick(flags: Sequence[str], workers: int | None, locations: Sequence[str] = ()) -> Runner:
+def pick(
+    flags: Sequence[str],
+    workers: int | None,
+    locations: Sequence[str] = (),
+    shows_prints: bool = False,
+) -> Runner:
     """The runner that Beam's flags ask for. What cannot work is refused before any job starts.
 
-    ``locations`` are inputs and outputs to try. `WriteDataset` tries its own.
+    ``locations`` are inputs and outputs to try. `WriteDataset` tries its own. With
+    ``shows_prints``, local workers keep their stderr, for the steps of a user.
     """
     options = beam_flags.parse(flags)
     name = beam_flags.runner_name(options)
@@ -20,7 +26,7 @@ def pick(flags: Sequence[str], workers: int | None, locations: Sequence[str] = (
         case "direct":
             from pipelines.runners.local import LocalRunner
 
-            runner = LocalRunner(options, workers)
+            runner = LocalRunner(options, workers, shows_prints)
         case "flink" | "dataflow" if workers:
             instead = "--parallelism" if name == "flink" else "--max_num_workers"
             raise UsageError(f"--workers is for local runs. On {name.title()}, use {instead}.")

@@ -27,7 +27,6 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability import python_urns
 from apache_beam.portability.api import beam_runner_api_pb2
-from apache_beam.runners import common
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 from apache_beam.runners.worker import sdk_worker
 from apache_beam.transforms import environments
@@ -38,6 +37,7 @@ from shardwright.core.errors import Failure, ShardwrightError
 from transforms import flow
 
 _SECONDS_BETWEEN_REPORTS = 0.1
+_LOG_OF_STEPS = "apache_beam.runners.common"
 _FORK = multiprocessing.get_context("fork")
 
 
@@ -47,16 +47,17 @@ class Task:
     options: PipelineOptions
     workers: int
     """With one, the engine does the work itself, and opens no socket."""
+    shows_prints: bool
 
     @classmethod
-    def of(cls, pipeline: beam.Pipeline, workers: int) -> Self:
+    def of(cls, pipeline: beam.Pipeline, workers: int, shows_prints: bool) -> Self:
         environment = (
             environments.SubprocessSDKEnvironment.from_command_string("forked")
             if workers > 1
             else environments.EmbeddedPythonEnvironment.default()
         )
         graph = pipeline.to_runner_api(default_environment=environment)
-        return cls(graph.SerializeToString(), pipeline.options, workers)
+        return cls(graph.SerializeToString(), pipeline.options, workers, shows_prints)
 
 
 def died(who: str, code: int | None = None) -> Failure:
@@ -69,8 +70,11 @@ def serve(launcher: Connection) -> NoReturn:
     """Runs one task, ends the workers, and exits without waiting for Beam's threads."""
     workers: dict[Connection, BaseProcess] = {}
     try:
-        _share_terminal()
+        _leave_signals_to_launcher()
         task: Task = launcher.recv()
+        _direct_output(task.shows_prints)
+        # gRPC would send even these connections through a proxy named in the environment.
+        os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
         FileSystems.set_options(task.options)
         read = _FORK.RawArray("q", task.workers)
         gc.freeze()  # The collector would otherwise touch, and so copy, every inherited page.
@@ -95,10 +99,16 @@ def serve(launcher: Connection) -> NoReturn:
         os._exit(0)
 
 
-def _share_terminal() -> None:
-    """Only what a user's steps print is shown, on stderr. The launcher takes the Ctrl-C."""
+def _leave_signals_to_launcher() -> None:
+    """The terminal sends Ctrl-C to every process, and only the launcher is to act on it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _direct_output(shows_prints: bool) -> None:
+    """Sends what a user's steps print to stderr. Without such steps, libraries are silenced too."""
+    if not (shows_prints or DEBUG):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     os.dup2(2, 1)
     sys.stdout = sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
     if not DEBUG:
@@ -106,8 +116,6 @@ def _share_terminal() -> None:
         for name in "apache_beam", "grpc":
             logging.getLogger(name).propagate = False
             logging.getLogger(name).addHandler(logging.NullHandler())
-    # gRPC would send even these connections through a proxy named in the environment.
-    os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
 
 
 def _count_into(read: MutableSequence[int], slot: int) -> None:
@@ -183,14 +191,14 @@ class _ReportFailure(logging.Handler):
     @classmethod
     def install(cls, engine: Connection) -> None:
         flow.ERROR_LISTENERS.append(lambda error: _report(error, engine))
-        for module in common, sdk_worker:
-            log = logging.getLogger(module.__name__)
+        for name in _LOG_OF_STEPS, sdk_worker.__name__:
+            log = logging.getLogger(name)
             log.setLevel(logging.INFO if DEBUG else logging.ERROR)
             log.addHandler(cls(engine))
 
     def emit(self, record: logging.LogRecord) -> None:
         of_a_bundle = record.getMessage().startswith("Error processing instruction")
-        if (error := sys.exception()) and (of_a_bundle or record.name == common.__name__):
+        if (error := sys.exception()) and (of_a_bundle or record.name == _LOG_OF_STEPS):
             _report(error, self._engine)
 
 

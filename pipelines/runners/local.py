@@ -38,10 +38,10 @@ class LocalRunner:
     starts_job = True
     waits = True
 
-    def __init__(self, options: PipelineOptions, workers: int | None) -> None:
+    def __init__(self, options: PipelineOptions, workers: int | None, shows_prints: bool) -> None:
         """Without ``workers`` or Beam's ``--direct_num_workers``, it uses every usable core."""
         given = options.get_all_options(drop_default=True)
-        self._options = options
+        self._options, self._shows_prints = options, shows_prints
         self._workers: int | None = workers or given.get("direct_num_workers")
 
     def parallelism(self, size: int) -> int:
@@ -57,7 +57,7 @@ class LocalRunner:
         workers = self._workers or loky.cpu_count()
         if work:
             workers = min(len(work), self.parallelism(sum(work)))
-        task = engine.Task.of(pipeline, workers)
+        task = engine.Task.of(pipeline, workers, self._shows_prints)
         with _engine() as connection, Progress(sum(work)) as progress:
             try:
                 connection.send(task)

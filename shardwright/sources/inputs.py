@@ -8,7 +8,7 @@ from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
 from shardwright.sources.bson import mongodump
-from shardwright.storage import Storage
+from shardwright.storage import Storage, folders
 from shardwright.storage.folders import FileInfo
 
 # The first release read only these in a folder. One that has any must keep giving the same dataset,
@@ -33,7 +33,7 @@ def find(
     collection: str | None = None,
     output: str | None = None,
 ) -> Listing:
-    """The inputs of a build, numbered in order. Files inside its ``output`` are none."""
+    """The inputs of a build, numbered in order."""
     suffixes, matched, left_out = _suffixes(format), list[FileInfo](), set[str]()
     first = (*_with_gz(_FIRST_SUFFIXES), *mongodump.SUFFIXES)
     for pattern in patterns:
@@ -46,7 +46,10 @@ def find(
     warnings = []
     if names := some(sorted(left_out.difference(file.path for file in matched))):
         warnings.append(f"{names}: left out, as the folder has other tables. Name it to read it.")
-    outside = [file for file in matched if not (output and file.path.startswith(output + "/"))]
+    # A dataset has JSON files too, which a folder or a glob of the next build would find.
+    own = f"{output}/" if output and format != "bson" else ()
+    named = set(map(folders.absolute, patterns))
+    outside = [file for file in matched if file.path in named or not file.path.startswith(own)]
     files = mongodump.select(_distinct(outside or matched), collection, storage.open)
     return Listing([dataclasses.replace(f, index=at) for at, f in enumerate(files)], warnings)
 

@@ -128,6 +128,15 @@ def test_a_wrong_option_leaves_nothing(tmp_path, four, build_table, options, mes
     assert not (tmp_path / "out").exists()
 
 
+def test_an_output_inside_an_input_folder_is_no_input_unless_it_is_named(
+    tmp_path, four, build_table
+):
+    for _ in range(2):
+        assert build_table(tmp_path, overwrite=True).records == 4
+    (tmp_path / "out" / "more.csv").write_text(FOUR)
+    assert build_table([four, tmp_path / "out" / "more.csv"], overwrite=True).records == 8
+
+
 def test_the_transform_gives_dicts(four):
     with local_pipeline() as pipeline:
         read = pipeline | ReadTable(four, feature="y=label", where="feature_a=0.4", range_size=30)
