@@ -7,12 +7,13 @@ import xxhash
 
 # A shard's checksum, as ``xxh128sum`` prints it.
 Checksum = xxhash.xxh3_128
-# ``document_hash(raw, offset)``. Their sum is a span's digest, however the span was split.
+# ``document_hash(raw, offset)`` hashes one document or block of the input. A span's digest is the
+# sum of these hashes, so it does not depend on how the span was divided.
 document_hash = xxhash.xxh3_128_intdigest
 
 
 def record_hasher(split: str) -> Callable[[bytes], int]:
-    """The hash of a record in this split. Their sum is the dataset's fingerprint."""
+    """The hash function for a split's records. All records' hashes sum to the fingerprint."""
     return functools.partial(
         xxhash.xxh3_128_intdigest, seed=xxhash.xxh3_64_intdigest(split.encode())
     )

@@ -27,7 +27,7 @@ def encode(features: Mapping[str, Any]) -> bytes:
     parts = []
     for name in sorted(features):
         value = features[name]
-        # A picture's row takes the first two branches, whose prefixes are worked out once.
+        # Fast paths with cached prefixes, for the two types that a picture's record consists of.
         if type(value) is int:
             parts.append(_one_int(name, value))
         elif type(value) is bytes:
@@ -39,7 +39,10 @@ def encode(features: Mapping[str, Any]) -> bytes:
 
 @functools.lru_cache(maxsize=1 << 16)
 def before_list(name: str, type: str, length: int) -> bytes:
-    """What leads up to ``length`` bytes of packed numbers, or of texts after `before_item`."""
+    """The wire bytes of a feature that precede its ``length`` bytes of values.
+
+    The values are packed numbers, or byte strings that each start with `before_item`.
+    """
     if not length:
         return _entry(name, b"")
     tags = {"bytes": [_FIRST], "float": [_FIRST, _SECOND], "int64": [_FIRST, _THIRD]}[type]
@@ -50,7 +53,7 @@ def before_list(name: str, type: str, length: int) -> bytes:
 
 
 def before_item(length: int) -> bytes:
-    """What leads up to a text in a list, and also to all the features of an Example."""
+    """The tag and length that precede an item of a BytesList, or an Example's Features."""
     return _FIRST + _length(length)
 
 

@@ -59,7 +59,7 @@ def _values(feature: Any) -> Values:
 
 
 def decode(record: bytes) -> dict[str, Values] | None:
-    """The features of a record by name, or None if it is no Example."""
+    """The features of a record by name, or None if the record is not a valid Example."""
     try:
         parsed = _record_class().FromString(record)
     except message.DecodeError:

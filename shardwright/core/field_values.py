@@ -31,7 +31,7 @@ STORED_AS: dict[Kind, FeatureType] = {
     "text": "bytes",
     "binary": "bytes",
 }
-# From here on, a double may be the rounding of another whole number.
+# From this magnitude up, a float64 cannot tell neighbouring integers apart.
 EXACT_DOUBLES = 2**53
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d{1,9})?|inf|infinity)", re.I | re.ASCII)
@@ -55,7 +55,7 @@ class MisfitError(ValueError):
 
 
 def plain(value: Any) -> Any:
-    """A scalar as bool, int, float, Decimal, DatetimeMS, str or bytes. A gap, NaN too, is None."""
+    """A scalar as bool, int, float, Decimal, DatetimeMS, str or bytes. None if missing or NaN."""
     match value:
         case None | bool() | Unreadable():
             return value
@@ -85,7 +85,7 @@ def plain(value: Any) -> Any:
 
 
 def as_datetime(milliseconds: int) -> datetime.datetime | DatetimeMS:
-    """In UTC and without a zone, as pymongo gives it, unless Python cannot hold its year."""
+    """A naive UTC datetime, as pymongo gives, or a DatetimeMS if the year is out of range."""
     try:
         return _EPOCH + datetime.timedelta(milliseconds=milliseconds)
     except OverflowError:
@@ -98,7 +98,7 @@ def kind_of(value: Any) -> Kind:
 
 
 def widest(kinds: Iterable[Kind]) -> Kind:
-    """The type that holds values of all these."""
+    """The narrowest type that can hold values of all of ``kinds``."""
     found = set(kinds)
     if len(found) == 1:
         return found.pop()
@@ -118,7 +118,11 @@ def cast(value: Any, kind: Kind) -> int | float | bytes:
 
 
 def to_feature(value: Any, kind: Kind | None = None) -> Any:
-    """Any value from `fields.get`, for `example.encode`: None for a gap. Raises `MisfitError`."""
+    """Converts a value from `fields.get` for `example.encode`. Raises `MisfitError`.
+
+    A missing value gives None. A missing item inside a list becomes NaN in a list of floats, and is
+    left out of any other list.
+    """
     if isinstance(value, dict | list):
         flat = fields.flatten({"": value})
         if set(flat) != {""}:
@@ -133,7 +137,7 @@ def to_feature(value: Any, kind: Kind | None = None) -> Any:
 
 
 def key(value: Any) -> str | None:
-    """The text by which any value from `fields.get` decides a split. None for a gap."""
+    """The split key of a value from `fields.get`, as text. None for a missing value."""
     if isinstance(value, dict):
         return repr(sorted((path, key(item)) for path, item in fields.flatten(value).items()))
     if isinstance(value, list):
@@ -157,7 +161,7 @@ def _key_text(value: object) -> str:
 
 
 def text(value: Any) -> str:
-    """A `plain` value in a column of text."""
+    """A `plain` value as it is written in a text column."""
     if isinstance(value, DatetimeMS):
         return f"{np.datetime64(int(value), 'ms')}Z"
     if isinstance(value, bytes):

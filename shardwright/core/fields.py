@@ -13,11 +13,13 @@ _SPELLINGS: dict[str, Kind] = {
     "string": "text",
     "bytes": "binary",
 }
-# MongoDB's own limit.
+# How deeply documents may nest. MongoDB has the same limit.
 MAX_DEPTH = 100
 
 
 class Selector(NamedTuple):
+    """One ``--feature``: the feature's name, the field's path, and the type if one is stated."""
+
     name: str
     path: str
     kind: Kind | None
@@ -32,7 +34,8 @@ class Unreadable(NamedTuple):
 def parse_feature(text: str) -> Selector:
     """``NAME=PATH[:TYPE]``, or ``PATH[:TYPE]`` to keep the name. Raises `ValueError`.
 
-    A column's name may hold a colon, so what follows one is a type only if it names one.
+    A column's name may contain a colon, so the text after the last colon counts as a type only if
+    it is the name of a type.
     """
     rest, colon, last = text.rpartition(":")
     kind = _SPELLINGS.get(last.strip().lower()) if colon else None
@@ -74,7 +77,7 @@ def _get(value: Any, path: str, depth: int) -> Any:
 
 
 def flatten(document: Mapping[str, Any]) -> dict[str, Any]:
-    """Each value by its dotted path. Whatever lies in an array is in a list, as from `get`."""
+    """A document's values by dotted path. Values inside arrays come as lists, as from `get`."""
     flat: dict[str, Any] = {}
     _flatten(document, "", flat, MAX_DEPTH)
     return flat

@@ -64,7 +64,7 @@ Location = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """A sentence to add to an error, if ``word`` is close to a known one."""
+    """A "Did you mean ...?" for an error message, or "" if no known word is close to ``word``."""
     near = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {near[0]}?" if near else ""
 
@@ -75,7 +75,7 @@ def allowed(allowance: str, total: float) -> float:
 
 
 def option(default: Any, metavar: str, description: str, **limits: Any) -> Any:
-    """A field whose flag takes a value."""
+    """A pydantic field for a command-line option that takes a value."""
     extra: dict[str, Any] = {"metavar": metavar}
     return Field(default, description=description, json_schema_extra=extra, **limits)
 

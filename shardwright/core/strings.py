@@ -14,7 +14,7 @@ _NOTHING = pa.scalar(b"", pa.large_binary())
 
 
 def cut(data: Any, lengths: Indexes) -> pa.Array:
-    """The bytes of ``data`` in pieces of these lengths."""
+    """Splits the buffer ``data`` into a large_binary array with items of these lengths."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
@@ -22,7 +22,10 @@ def cut(data: Any, lengths: Indexes) -> pa.Array:
 
 
 def uncut(strings: pa.Array) -> tuple[NDArray[np.uint8], Indexes]:
-    """The bytes of large strings without nulls, end to end, and the length of each."""
+    """The inverse of `cut`: the concatenated bytes of an array, and each item's length.
+
+    The array must be of large_binary or large_string, without nulls.
+    """
     if not len(strings):
         return np.empty(0, np.uint8), np.empty(0, np.int64)
     _, offsets, data = strings.buffers()
@@ -31,14 +34,14 @@ def uncut(strings: pa.Array) -> tuple[NDArray[np.uint8], Indexes]:
 
 
 def group(strings: pa.Array, sizes: Indexes) -> pa.Array:
-    """Joins neighbours, so many at a time."""
+    """Concatenates consecutive strings: item i of the result joins the next ``sizes[i]``."""
     data, lengths = uncut(strings)
     ends = np.concatenate(([0], np.cumsum(lengths)))[np.cumsum(sizes)]
     return cut(data, np.diff(ends, prepend=0))
 
 
 def spread(strings: pa.Array, rows: Indexes, count: int) -> pa.Array:
-    """``count`` strings: these at ``rows``, which rise, and empty ones between them."""
+    """An array of ``count`` items: ``strings`` at the ascending indexes ``rows``, else empty."""
     if len(rows) == count:
         return strings
     data, lengths = uncut(strings)
@@ -48,7 +51,7 @@ def spread(strings: pa.Array, rows: Indexes, count: int) -> pa.Array:
 
 
 def join(columns: Sequence[pa.Array | bytes], count: int) -> pa.Array:
-    """Joins the strings of each of ``count`` rows. Plain bytes go into every row."""
+    """Concatenates ``columns`` row by row. A ``bytes`` column is repeated in every row."""
     if not columns:
         return cut(b"", np.zeros(count, np.int64))
     parts = (pa.scalar(c, pa.large_binary()) if isinstance(c, bytes) else c for c in columns)

@@ -31,5 +31,5 @@ def columns(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def printed(lines: Iterable[str]) -> str:
-    """The lines as one text, which cannot drive a terminal."""
+    """Joins the lines, with control characters escaped so that they are safe to print."""
     return "\n".join(map(printable, lines))

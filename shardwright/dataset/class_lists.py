@@ -43,7 +43,7 @@ def _parse(text: str, target: str) -> Classes:
     if not 0 < len(rows) <= MAX_CLASSES:
         raise ValueError(f"it has {len(rows):,} classes, and needs 1 to {MAX_CLASSES:,}")
     if all(column < len(cells) and re.fullmatch(r"-?\d+\.0", cells[column]) for _, cells in rows):
-        for _, cells in rows:  # pandas writes whole numbers so, once their column has had a gap.
+        for _, cells in rows:  # pandas writes 7 as 7.0 if its column has had a missing value.
             cells[column] = cells[column].removesuffix(".0")
     lines: dict[str, int] = {}
     for line, cells in rows:
@@ -63,7 +63,11 @@ def _parse(text: str, target: str) -> Classes:
 
 
 def _below_header(text: str, target: str) -> tuple[list[str], int, list[_Row]]:
-    """The header is the first row that names the target. That also tells the delimiter."""
+    """The header, the index of the target's column, and the rows below the header.
+
+    The header is the first row that names the target. The delimiter is the one that splits such a
+    row into the most cells.
+    """
     tables = []
     for delimiter in _DELIMITERS:
         rows = _rows(text, delimiter)
@@ -86,7 +90,10 @@ def _rows(text: str, delimiter: str) -> Iterator[_Row]:
 
 
 def _level(paths: Sequence[tuple[str, ...]], depth: int) -> Level:
-    """A name can stand under several parents, so a level is keyed by its whole path."""
+    """Groups the classes by their first ``depth`` columns.
+
+    The same name can occur under several parents, so a group's key is its whole path.
+    """
     numbers: dict[tuple[str, ...], int] = {}
     index = [numbers.setdefault(path[:depth], len(numbers)) for path in paths]
     return Level(paths=list(map(list, numbers)), index=index)

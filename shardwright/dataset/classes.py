@@ -9,14 +9,15 @@ from shardwright.core.examples import Label
 from shardwright.core.wording import counted, some
 from shardwright.dataset.manifest import Classes, Feature
 
-# More distinct values than this are a quantity or an id, and would bloat the manifest.
+# A target with more distinct values than this is a quantity or an id, not a class. Listing its
+# values would bloat the manifest.
 MAX_CLASSES = 2_000_000
 
 Counts = dict[str, collections.Counter[str]]
 
 
 def add_up(lines: Iterable[bytes]) -> Counts | None:
-    """Each split's count of each label, from the staged counts. None past the limit."""
+    """Sums the staged label counts by split. None if there are over `MAX_CLASSES` labels."""
     counts: Counts = collections.defaultdict(collections.Counter)
     seen: set[str] = set()
     for line in lines:
@@ -31,7 +32,7 @@ def add_up(lines: Iterable[bytes]) -> Counts | None:
 def describe(
     known: Classes | None, counts: Counts, splits: Iterable[str], target: Feature | None
 ) -> Classes | None:
-    """The ``known`` classes keep their indexes. Others follow, in the order of their labels."""
+    """The manifest's classes: ``known`` ones keep their indexes, and new labels follow, sorted."""
     labels = [str(value) for value in known.values] if known else []
     new = {label for split in counts.values() for label, n in split.items() if n} - set(labels)
     numeric = target.type == "int64" if target else all(map(_is_whole, labels))

@@ -40,7 +40,11 @@ def files(dataset: Manifest) -> dict[str, list[bytes]]:
 
 
 def _feature(feature: Feature) -> dict[str, Any]:
-    """TFDS cannot parse a gap, so a feature that has any is a sequence, which may be empty."""
+    """Describes a feature to TFDS.
+
+    TFDS cannot parse a missing value, so a feature that has any is declared as a Sequence, which
+    may be empty.
+    """
     varies = feature.missing or None in feature.shape
     shape = {"dimensions": [] if varies else feature.shape}
     tensor = {"shape": shape, "dtype": _DTYPES[feature.type], "encoding": "none"}

@@ -27,10 +27,12 @@ class Version(pydantic.BaseModel):
     fingerprint: str
     pinned: bool = False
     superseded: datetime.datetime | None = None
-    """Since when it has been neither the current version nor the newest."""
+    """When this version stopped being either the current version or the newest."""
 
 
 class Pointer(pydantic.BaseModel):
+    """The content of ``current.json``: the published versions, and which of them is current."""
+
     format_version: int = FORMAT_VERSION
     current: str | None = pydantic.Field(default=None, pattern=NAME_PATTERN)
     held: bool = False
@@ -43,7 +45,7 @@ class Pointer(pydantic.BaseModel):
         return self.versions[-1].name if self.versions else None
 
     def find(self, name: str) -> Version:
-        """By its name, or by a start of it that only one version has, such as its date."""
+        """The version with this name, or with this unique prefix of a name, such as a date."""
         start = name.removeprefix(VERSIONS).replace("-", "").replace(":", "").rstrip("/").upper()
         fitting = [version for version in self.versions if version.name.startswith(start)]
         if len(fitting) == 1 and start:
@@ -53,13 +55,14 @@ class Pointer(pydantic.BaseModel):
         raise ShardwrightError(f"{name} {cause}. There are {names or 'none'}.")
 
     def with_version(self, new: Version, now: datetime.datetime) -> Self:
-        """A new version is current, unless a rollback holds."""
+        """A copy with ``new`` added. It becomes current unless a rollback is in force."""
         if self.newest and self.newest >= new.name:
             raise ShardwrightError(f"{self.newest} was published meanwhile, so {new.name} was not.")
         grown = self.model_copy(update={"versions": [*self.versions, new]})
         return grown.moved(self.current if self.held else new.name, self.held, now)
 
     def moved(self, current: str | None, held: bool, now: datetime.datetime) -> Self:
+        """A copy with ``current`` and ``held`` set, and each ``superseded`` time updated."""
         versions = []
         for version in self.versions:
             since = None if version.name in (current, self.newest) else version.superseded or now
@@ -67,7 +70,7 @@ class Pointer(pydantic.BaseModel):
         return self.model_copy(update={"current": current, "held": held, "versions": versions})
 
     def expired(self, keep: int, keep_days: float, now: datetime.datetime) -> list[Version]:
-        """Those beyond the newest ``keep``, unpinned, and superseded for over ``keep_days``."""
+        """The versions to delete: unpinned, not the newest ``keep``, superseded long enough."""
         return [
             version
             for version in self.versions[:-keep]
@@ -77,7 +80,7 @@ class Pointer(pydantic.BaseModel):
         ]
 
     def next_name(self, now: datetime.datetime) -> str:
-        """The time, or just after the newest version's if the clock is not past that."""
+        """A new version's name: ``now``, or a second after the newest name if that is later."""
         name = now.strftime(_NAME)
         if self.newest and name <= self.newest:
             newest = datetime.datetime.strptime(self.newest, _NAME)
@@ -90,7 +93,7 @@ def now() -> datetime.datetime:
 
 
 def read(root: Folder) -> Pointer:
-    """An empty pointer if nothing has been published."""
+    """Reads ``current.json``. Gives an empty pointer if nothing has been published."""
     path = root.path(POINTER)
     try:
         with root.open(POINTER) as file:
@@ -109,12 +112,12 @@ def folder_of(root: Folder, name: str) -> Folder:
 
 
 def resolve(folder: Folder, version: str | None = None) -> Folder:
-    """The current or the named version's folder. Any other folder stands for itself."""
+    """The folder of the current or the named version, or ``folder`` if it has no versions."""
     pointer = read(folder)
     name = pointer.find(version).name if version else pointer.current
     return folder_of(folder, name) if name else folder
 
 
 def read_manifest(location: str, storage: Storage) -> manifest.Manifest:
-    """Of the dataset in a folder or, in the output of ``rebuild``, of its current version."""
+    """The manifest of a dataset or, for the output of ``rebuild``, of its current version."""
     return manifest.read(resolve(storage.folder(location)))

@@ -1,1 +1,1 @@
-"""What training code reads a published dataset with."""
+"""Readers of a published dataset for training code, with and without TensorFlow."""

@@ -27,13 +27,16 @@ class Slice(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
+    """A published dataset, opened for reading: its folder and its manifest."""
+
     folder: Folder
     manifest: Manifest
 
     def share(self, split: str | None, index: int = 0, count: int = 1) -> list[Slice]:
         """One of ``count`` shares of a split, which differ by at most one record.
 
-        Whole shards would be uneven, and synchronous training hangs when one host runs out.
+        Shares of whole shards would be uneven, and synchronous training hangs when one host runs
+        out of records before the others.
         """
         if not 0 <= index < count:
             raise ShardwrightError(f"there is no share {index} of {count}: they count from 0.")

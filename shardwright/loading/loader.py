@@ -8,7 +8,7 @@ from shardwright.loading import datasets
 if TYPE_CHECKING:
     import tensorflow as tf
 
-# Records of this many bytes in all are held for shuffling, but no more than this many records.
+# The shuffle buffer holds about this many bytes, and at most this many records.
 _SHUFFLE_BYTES = 128_000_000
 _SHUFFLE_RECORDS = 100_000
 
@@ -28,7 +28,7 @@ def load(
     hosts: int = 1,
     version: str | None = None,
 ) -> "tf.data.Dataset":
-    """A dataset as a ``tf.data.Dataset`` that knows its length. There is no spec to write.
+    """A dataset as a ``tf.data.Dataset`` of known cardinality. No feature spec is needed.
 
     An element is a dict of tensors. A feature that only some records have comes with a boolean
     ``NAME_present``. Where that is false, the feature's value is a placeholder.
@@ -39,7 +39,7 @@ def load(
         supervised: give ``(image, label)`` or ``(features, label)`` instead. It is the default for
             a table that was built with ``--target``.
         class_index: give the label as its class index, or as its group's in the named column of
-            ``--classes``. A gap is -1. It is the default for supervised pictures.
+            ``--classes``. A missing label is -1. It is the default for supervised pictures.
         decode: give pictures as uint8 tensors with three channels. The default for supervised
             pictures, and with ``size``.
         size: scale decoded pictures to this ``(height, width)``.

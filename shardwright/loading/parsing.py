@@ -20,7 +20,7 @@ _Step = Callable[[Any], Any]
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
-    """What an element is to look like. See `load`."""
+    """The options of `load` that decide the structure of the dataset's elements."""
 
     supervised: bool
     class_index: bool | str
@@ -29,6 +29,7 @@ class Shape:
 
 
 def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None) -> Any:
+    """Maps a ``tf.data.Dataset`` of serialized Examples to the elements that ``shape`` asks for."""
     described, location = dataset.manifest, dataset.folder.location
     features, target = described.features, described.target or ""
     if (shape.supervised or shape.class_index) and not target:
@@ -94,7 +95,7 @@ def _mask(name: str, features: Mapping[str, Feature]) -> str:
 
 
 def _filled(values: Any, feature: Feature) -> Any:
-    """A gap gets placeholders, unless the feature is a ragged list, where it is an empty one."""
+    """Fills missing values with placeholders. A ragged feature keeps them as empty lists."""
     if None in feature.shape:
         return values
     dense = values.to_tensor(_PLACEHOLDERS[feature.type], shape=[None, *(feature.shape or [1])])

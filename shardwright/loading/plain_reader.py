@@ -18,7 +18,7 @@ def records(
     seed: int | None = None,
     version: str | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Each record as a dict of int, float, bytes or a list of these, with None for a gap.
+    """Each record as a dict of int, float, bytes or a list of these. A missing value is None.
 
     Args:
         path: a dataset, or the output of ``shardwright rebuild``.
@@ -36,6 +36,7 @@ def records(
 
 
 def as_dict(record: bytes, features: Mapping[str, Feature]) -> dict[str, Any]:
+    """Parses a serialized Example, with None for each of ``features`` that it lacks."""
     from shardwright.core import example_reading
 
     found = example_reading.decode(record)

@@ -18,7 +18,7 @@ _READ = 1024 * 1024
 
 
 def serialized(dataset: Dataset, parts: Sequence[Slice], shuffle: bool, seed: int | None) -> Any:
-    """In order or, with ``shuffle``, from several shards at a time in a new order each epoch."""
+    """The records of ``parts`` in order or, with ``shuffle``, interleaved anew each epoch."""
     reader = _downloader if is_remote(dataset.folder.location) else _file_reader
     read = tf.autograph.experimental.do_not_convert(reader(dataset, parts))
     numbers = tf.data.Dataset.range(len(parts))

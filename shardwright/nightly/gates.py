@@ -1,4 +1,4 @@
-"""What a new version must pass, against the current one, before it may replace it."""
+"""Gates: the checks that a new version must pass before it replaces the current one."""
 
 import collections
 import re
@@ -43,12 +43,12 @@ class Gates(Settings):
     allow_split_change: bool = False
 
     def of_age(self, seconds: float) -> Iterator[str]:
-        """The failure, if the newest input is this old."""
+        """Yields a failure if ``seconds``, the age of the newest input, exceeds ``max_age``."""
         if self.max_age and seconds > float(self.max_age[:-1]) * _SECONDS[self.max_age[-1]]:
             yield f"the newest input is {seconds / 3600:.1f} hours old (max_age {self.max_age})"
 
     def failures(self, old: Manifest | None, new: Manifest) -> Iterator[str]:
-        """What moved too far, and by how much."""
+        """A message for each gate but ``max_age`` that ``new`` fails, compared with ``old``."""
         rejected = new.statistics["rejected"]
         total = new.records + new.statistics.get("duplicates", 0) + rejected
         if rejected > allowed(self.max_rejects, total):

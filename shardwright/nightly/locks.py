@@ -1,9 +1,10 @@
-"""The lock on the output of ``rebuild``: one run at a time, and nothing left of those that died.
+"""The lock on the output of ``rebuild``. It admits one run, and cleans up after crashed runs.
 
-A run works in ``ROOT/.shardwright/<run>/``. Its lock file there says who it is, and it may replace
-the pointer only while that file exists. On a disk, the system's own lock tells whether the run is
-alive. In a bucket a heartbeat does, and each run writes its lock file before it lists the others,
-so that two cannot miss each other.
+A run works in ``ROOT/.shardwright/<run>/``. A lock file there names its host and process, and the
+run may replace the pointer (``current.json``) only while that file exists. On a disk, the operating
+system's file lock tells whether a run is alive. In a bucket, a heartbeat file does. Each run writes
+its lock file before it lists the others, so of two runs that start together, at least one sees the
+other.
 """
 
 import contextlib
@@ -23,7 +24,8 @@ from shardwright.storage.folders import Folder
 
 _LOCK_FILE, _BEAT, _UNLISTED = "claim.json", "beat", ".unlisted"
 _SECONDS_BETWEEN_BEATS = 30
-# Long enough for a store's hiccup and for clocks that differ.
+# A run without a heartbeat for this long counts as dead. It allows for a short outage of the object
+# store, and for clock skew.
 SECONDS_TO_EXPIRE = 300
 
 
@@ -43,8 +45,9 @@ class Lock:
     def replace_pointer(self, pointer: versions.Pointer) -> None:
         """Replaces the pointer, unless another run has taken over.
 
-        That run deletes our lock file first and the staged pointer next. So either the check or the
-        move fails, or the move comes before that run reads the pointer.
+        A run that takes over deletes this run's lock file first, and its staged pointer next. So
+        either the check or the move below fails, or the move happens before the other run reads the
+        pointer.
         """
         staged = self._own + versions.POINTER
         self.root.write(staged, pointer.model_dump_json(indent=1).encode())
@@ -55,7 +58,7 @@ class Lock:
         self.root.move({staged: versions.POINTER})
 
     def release(self) -> None:
-        """Deletes what the run made and did not publish, and what it took out of the pointer."""
+        """Deletes the run's staging folder, and its unpublished or expired versions' folders."""
         names = self.root.list(self._own)
         self.root.delete([self._own + _LOCK_FILE])
         self.root.delete([self._own + versions.POINTER])
@@ -70,7 +73,7 @@ class Lock:
 
 @contextlib.contextmanager
 def held(root: Folder, run: str) -> Iterator[Lock]:
-    """Raises `LockedError` at once if another run is alive."""
+    """Takes the lock and cleans up after dead runs. Raises `LockedError` if another is alive."""
     lock = Lock(root, run)
     with contextlib.ExitStack() as stack:
         try:

@@ -25,7 +25,7 @@ _Flag = str | bool | int | float
 
 
 class Nightly(Settings):
-    """The keys of a recipe that are no flags of a build."""
+    """The keys of a recipe that configure ``rebuild`` itself, and not the build."""
 
     pipeline: Annotated[Literal["images", "table"], ANY_CASE]
     keep: int = pydantic.Field(7, ge=1)
@@ -39,18 +39,18 @@ class Nightly(Settings):
 @dataclasses.dataclass(frozen=True)
 class Recipe:
     folder: str
-    """Where the recipe is, and its relative paths start."""
+    """The recipe file's folder, against which its relative paths are resolved."""
     nightly: Nightly
     gates: Gates
     settings: BuildSettings
-    """Its ``inputs`` are as they were written. See `patterns`."""
+    """The build's settings. Their ``inputs`` are not yet resolved: `patterns` does that."""
 
     @property
     def beam_flags(self) -> list[str]:
         return [flag for name, value in self.nightly.beam.items() for flag in _flags(name, value)]
 
     def patterns(self, given: Sequence[str], find: Callable[[str], list[str]]) -> list[str]:
-        """Tonight's inputs. ``given`` is ``--input``, and ``find`` lists a glob's matches."""
+        """This run's input patterns. ``given`` is ``--input``, and ``find`` expands a glob."""
         folder, by_night = self.folder, self.nightly.newest_folder
         if given and not (by_night and len(given) == 1 and _is_folder(given[0])):
             return list(given)
@@ -77,7 +77,7 @@ def read(path: str) -> Recipe:
     try:
         return _parse(keys, os.path.dirname(os.path.abspath(path)))
     except UsageError as error:
-        # The settings speak of flags, and a recipe has keys.
+        # The settings' errors name flags (--shard-size), but a recipe has keys (shard_size).
         cause = re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
         raise UsageError(f"{path}: {cause}") from None
 
@@ -108,7 +108,7 @@ def _is_folder(path: str) -> bool:
 
 
 def _by_number(path: str) -> list[str | int]:
-    """So that night-10 comes after night-9."""
+    """A natural sort key, so that night-10 comes after night-9."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
 
 

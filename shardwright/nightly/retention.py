@@ -12,6 +12,7 @@ from shardwright.storage.folders import Folder
 
 
 def published(root: Folder) -> Pointer:
+    """Reads the pointer, and raises `ShardwrightError` if it lists no versions."""
     if not (pointer := versions.read(root)).versions:
         raise ShardwrightError(
             f"{root.location} has no versions. Name the output of a shardwright rebuild."
@@ -20,13 +21,13 @@ def published(root: Folder) -> Pointer:
 
 
 def locked(root: Folder) -> AbstractContextManager[Lock]:
-    """The lock for a change to versions that exist."""
+    """Takes the lock on ``root``, after checking that it has published versions."""
     published(root)
     return locks.held(root, runs.new_id())
 
 
 def pin(lock: Lock, name: str | None, pinned: bool) -> Pointer:
-    """Keeps a version, by default the current one, from the clean-up. Or stops keeping it."""
+    """Pins or unpins a version, by default the current one. The clean-up spares pinned ones."""
     pointer = published(lock.root)
     pointer.find(name or pointer.current or "").pinned = pinned
     lock.replace_pointer(pointer)
@@ -34,7 +35,7 @@ def pin(lock: Lock, name: str | None, pinned: bool) -> Pointer:
 
 
 def roll_back(lock: Lock, name: str | None) -> Pointer:
-    """Makes a version current, by default the one before the current one, and holds it there."""
+    """Makes a version current until `release`. The default is the one before the current one."""
     pointer = published(lock.root)
     earlier = [
         version.name for version in pointer.versions if version.name < (pointer.current or "")

@@ -16,6 +16,8 @@ Status = Literal[
 
 
 class Outcome(pydantic.BaseModel):
+    """The content of a run's status file."""
+
     run: str
     started: datetime.datetime
     status: Status = "running"
@@ -23,11 +25,11 @@ class Outcome(pydantic.BaseModel):
     seconds: float | None = None
     error: str | None = None
     reason: str | None = None
-    """Why this much is converted."""
+    """Why the input files in ``converted`` had to be converted."""
     converted: list[str] = []
-    """The input files that are read."""
+    """The input files that this run reads and converts."""
     reused: int = 0
-    """How many input files are not."""
+    """How many input files have their shards reused from the last version."""
     version: str | None = None
     """The version that this run published."""
     current: str | None = None
@@ -45,7 +47,7 @@ def write(root: Folder, outcome: Outcome) -> None:
 
 
 def mark_crashed(root: Folder, run: str) -> None:
-    """For a run that is known to be dead."""
+    """Changes a dead run's status from "running" to "crashed"."""
     name = f"{versions.RUNS}{run}.json"
     root.delete([f"{name}.part"])
     with contextlib.suppress(FileNotFoundError, ValueError), root.open(name) as file:

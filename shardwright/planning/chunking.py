@@ -9,7 +9,8 @@ from shardwright.core.chunk import Chunk, InputFile, Span
 # Records are a little larger than their documents. With this margin a chunk fills one shard, and
 # does not spill a few records into a second.
 _SHARD_FILL = 0.95
-# Smaller shards than this come from the writer's size cap, not from more chunks.
+# Chunks are not made smaller than this just to fit --shard-size. For smaller shards, the writer
+# cuts a chunk into several.
 _SMALLEST_TARGET = 16_000_000
 # A plan is good enough when its busiest worker has at most this much more than its share.
 _TOLERANCE = 1.05
@@ -45,7 +46,7 @@ def _busiest(chunks: Sequence[Chunk], workers: int) -> int:
 def cut(files: Sequence[InputFile], target: int) -> list[Chunk]:
     """Chunks of about ``target`` bytes, in input order.
 
-    The spans of a large file are only even shares of it. `Source.align` moves them onto its rows.
+    A large file is cut at evenly spaced offsets. `Source.align` later moves them to row boundaries.
     """
     groups: list[list[Span]] = []
     for large, neighbours in itertools.groupby(files, lambda file: file.extent > target):
@@ -63,7 +64,11 @@ def _shares(file: InputFile, target: int) -> list[Span]:
 
 
 def _pack(files: Sequence[InputFile], target: int) -> list[list[Span]]:
-    """Lays small files end to end. Each joins the group in which its middle falls."""
+    """Groups neighbouring small files into chunks of about ``target`` bytes.
+
+    Think of the files as concatenated and cut every ``target`` bytes: each file goes to the piece
+    that holds its midpoint.
+    """
     groups: dict[int, list[Span]] = {}
     position = 0
     for file in files:

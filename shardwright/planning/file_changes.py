@@ -1,4 +1,4 @@
-"""Tells whether an input has changed, and reads it for that only when it may have."""
+"""Detects changed input files, and hashes a file only if its revision has changed."""
 
 import concurrent.futures
 import contextlib
@@ -13,7 +13,7 @@ from shardwright.dataset import manifest
 from shardwright.storage.folders import Folder, is_remote
 
 _CACHE = manifest.STAGING + "digests.json"
-# Hashing releases the interpreter's lock, and a bucket is mostly waited for.
+# Threads help, since hashing releases the GIL and requests to a bucket mostly wait.
 _THREADS = 8
 
 
@@ -38,7 +38,11 @@ def require_unchanged(revisions: Mapping[str, str], revision: Callable[[str], st
 
 
 def content_digests(revisions: Mapping[str, str], root: Folder) -> dict[str, str]:
-    """In a bucket the revision is the store's checksum. On a disk, a new one means a read."""
+    """A digest of each file's content, by path.
+
+    In a bucket, the revision already is the store's checksum. A local file is hashed, unless
+    `remember` has cached a digest for the same revision.
+    """
     known = _remembered(root)
 
     def digest(path: str) -> str:
@@ -53,6 +57,7 @@ def content_digests(revisions: Mapping[str, str], root: Folder) -> dict[str, str
 
 
 def remember(root: Folder, revisions: Mapping[str, str], found: Mapping[str, str]) -> None:
+    """Caches each file's revision and digest for the next run's `content_digests`."""
     root.write(
         _CACHE, json.dumps({path: [revisions[path], found[path]] for path in revisions}).encode()
     )

@@ -18,7 +18,7 @@ from shardwright.planning.settings import BuildSettings, recorded
 
 
 class Group(NamedTuple):
-    """Neighbouring chunks of the last version that share no file with any other."""
+    """Consecutive chunks of the last version that share no input file with chunks outside them."""
 
     chunks: range
     files: range
@@ -27,11 +27,14 @@ class Group(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """Which of the last version's chunks a rebuild reuses, and why the rest is converted."""
+
     reason: str
     reused: Mapping[int, Group] = dataclasses.field(default_factory=dict)
-    """By the index of the first of tonight's files that each group stands for."""
+    """The groups to reuse, each keyed by the index of its first file in this run's inputs."""
 
     def converted(self, files: Sequence[InputFile]) -> list[int]:
+        """The indexes of the files that no reused group covers, and that must be read."""
         reused_files = (
             range(first, first + len(group.files)) for first, group in self.reused.items()
         )
@@ -39,18 +42,19 @@ class Plan:
 
 
 def basis(pipeline: str, settings: BuildSettings, classes: Classes | None) -> dict[str, Any]:
-    """All that decides the dataset, beside its input."""
+    """Everything but the input that determines the dataset: settings, classes, library versions."""
     listed = classes and checksums.Checksum(classes.model_dump_json().encode()).hexdigest()
     libraries = {f"the version of {name}": each for name, each in description.versions().items()}
     return {"pipeline": pipeline, **recorded(settings), "classes": listed, **libraries}
 
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """The keys whose values differ between two results of `basis`."""
     return [name for name in {**old, **new} if old.get(name) != new.get(name)]
 
 
 def identity(path: str, digest: str | None) -> tuple[str | None, str]:
-    """The same bytes are other records under another suffix."""
+    """What files are matched by: the digest, and the suffix, which decides how they are parsed."""
     stem, suffix = posixpath.splitext(path.lower())
     return digest, posixpath.splitext(stem)[1] + suffix if suffix == ".gz" else suffix
 
@@ -67,7 +71,7 @@ def match(
     present: Mapping[str, int],
     after: list[tuple[str | None, str]],
 ) -> dict[int, Group]:
-    """The groups to reuse, for files with the identities ``after``.
+    """The groups to reuse, as in `Plan.reused`. ``after`` has the `identity` of each new input.
 
     ``chunk_files`` are each old chunk's inputs. ``present`` has the old version's files and sizes.
     """
@@ -90,6 +94,7 @@ def match(
 
 
 def what_changed(old: Manifest, files: Sequence[InputFile], found: Mapping[str, str]) -> str:
+    """A phrase that lists the new, changed and removed inputs. ``found`` has their digests."""
     before, after = {file.path: file.digest for file in old.inputs}, {f.path for f in files}
     known, kept = set(before.values()), {found[path] for path in after}
     fresh = [file.path for file in files if found[file.path] not in known]

@@ -1,4 +1,4 @@
-"""Keeps the earliest of the records that have one digest."""
+"""``--dedupe``: of the records with the same digest, keeps only the first in input order."""
 
 import collections
 import json
@@ -16,16 +16,17 @@ from shardwright.shuffle import sorted_files
 from shardwright.shuffle.layout import Histogram
 from shardwright.shuffle.sorted_files import Interval, Reader
 
-# How many records one task compares, unless many are the same.
+# About how many records one task compares. Copies of one record all go to the same task.
 RECORDS_A_TASK = 100_000
 _LINES_AT_ONCE = 10_000
 _LISTED = ["file", "position", "measure", "id", "label", "split"]
 
 
 def find(digests: Reader, interval: Interval) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """Tables of duplicates, each beside a table of the records that are kept in their place.
+    """Yields pairs of tables: duplicates and, row for row, the records that are kept instead.
 
-    It reads twice, and holds only the earliest: one picture may come a million times.
+    The digests are read twice, so that only the first record of each digest stays in memory: one
+    picture may occur a million times.
     """
     earliest = _earliest(sorted_files.merged(digests.read(interval)))
     for table in sorted_files.merged(digests.read(interval)):
@@ -45,7 +46,7 @@ def _earliest(tables: Iterable[pa.Table]) -> pa.Table:
 
 
 def removals(lost: pa.Table) -> Iterator[tuple[str, pa.Table, Histogram]]:
-    """For each split: the sorted orders to leave out, and what that takes from its histogram."""
+    """For each split: the sorted orders of its duplicates, and their negated histogram."""
     for split in lost["split"].unique().to_pylist():
         own = lost.filter(pc.equal(lost["split"], split))
         sizes = own["size"].to_numpy()

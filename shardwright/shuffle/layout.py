@@ -1,4 +1,7 @@
-"""Cuts each split's sorted records into even shards, knowing only how many each bin holds."""
+"""Cuts each split's sorted records into even shards, planned from a histogram alone.
+
+The histogram counts records by *bin*: an interval of orders (sort keys), named by its lowest.
+"""
 
 import dataclasses
 import itertools
@@ -19,10 +22,11 @@ from shardwright.core.stats import Stats
 from shardwright.dataset.results import SORTED
 from shardwright.shuffle.sorted_files import TABLE_BYTES, Interval, Reader
 
-# Shards are even in records. With this margin they are also within --shard-size, as a rule.
+# Shards get equal numbers of records, not of bytes. This margin usually keeps them within
+# --shard-size too.
 _SHARD_FILL = 0.95
 _BATCH_BYTES = 1024 * 1024
-# What Python spends on a record beside its bytes.
+# Python's memory overhead for each record, in bytes.
 _ROW_BYTES = 100
 
 
@@ -58,7 +62,7 @@ class Task:
     skip: int
     """How many records of the first window belong to earlier shards."""
     shards: list[tuple[int, int]]
-    """Each shard's number among all, and how many records it gets."""
+    """Each shard's number, counted across all splits, and how many records it gets."""
     work: int
     """The task's share of the input's bytes, to report progress in."""
 
@@ -85,7 +89,7 @@ def plan(
 
 
 def _windows(histogram: Histogram, start: int, stop: int) -> tuple[list[tuple[Interval, int]], int]:
-    """The windows that hold the records ranked from ``start`` to ``stop``, and how many before."""
+    """The windows that cover the records ranked from ``start`` to ``stop``, and `Task.skip`."""
     ends = np.cumsum(histogram.records)
     first, last = np.searchsorted(ends, [start, stop - 1], "right").tolist()
     own = slice(first, last + 1)

@@ -1,4 +1,4 @@
-"""Merges sorted files that all overlap, in rounds, into ones that hardly do.
+"""Merges sorted files whose orders all overlap, in rounds, into files of narrow intervals.
 
 A file in a bucket is read whole. Without this, each interval's reader would download them all.
 """
@@ -20,7 +20,10 @@ Key = tuple[str, int]
 
 
 def fans(intervals: int) -> list[int]:
-    """Into how many parts each round cuts an interval, to end with at least ``intervals``."""
+    """The fan-out of each round: how many parts it cuts an interval into.
+
+    Their product is at least ``intervals``.
+    """
     rounds = math.ceil(math.log(max(1, intervals), _MOST_MERGED))
     return [math.ceil(intervals ** (1 / rounds)) for _ in range(rounds)]
 
@@ -28,7 +31,11 @@ def fans(intervals: int) -> list[int]:
 def groups(
     interval: tuple[Key, Iterable[SortedFile]], fan: int
 ) -> Iterator[tuple[Key, list[SortedFile]]]:
-    """An interval's files, ``fan`` at a time, so that merging keeps their number and size."""
+    """An interval's files in groups of ``fan``.
+
+    `merge` writes up to ``fan`` files for each group, so the files' number and size stay about the
+    same.
+    """
     key, listed = interval[0], list(interval[1])
     for start in range(0, len(listed), fan):
         yield key, listed[start : start + fan]
@@ -37,7 +44,10 @@ def groups(
 def merge(
     folder: Folder, key: Key, files: Sequence[SortedFile], intervals: int, fan: int
 ) -> Iterator[tuple[Key, SortedFile]]:
-    """Writes a group's rows to a file for each of ``fan`` parts of one of ``intervals``."""
+    """Merges a group of files, and writes one file for each of ``fan`` parts of their interval.
+
+    ``intervals`` is how many intervals the orders were divided into before this round.
+    """
     split, number = key
     parts = sorted_files.even_intervals(intervals * fan)
     reader = Reader(folder, files, held=len(files))

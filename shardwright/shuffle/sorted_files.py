@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from shardwright.storage.folders import Folder, is_remote
 
-# What a worker holds at once is a small multiple of this.
+# The target size of a table. A worker's memory use is a small multiple of this.
 TABLE_BYTES = 32 * 1024 * 1024
 
 
@@ -32,7 +32,7 @@ class SortedFile:
 
 
 def even_intervals(count: int) -> list[Interval]:
-    """Divides all orders, which is an even division of rows whose orders are hashes."""
+    """Cuts the 64-bit range into equal intervals. Hashed orders fall evenly among them."""
     edges = [2**64 * index // count for index in range(count + 1)]
     return [Interval(start, stop - 1) for start, stop in itertools.pairwise(edges)]
 
@@ -63,7 +63,7 @@ def merged(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def write(folder: Folder, split: str, table: pa.Table) -> SortedFile:
-    """Stores a sorted table. Its name is new, so a retry never writes over another's file."""
+    """Writes a sorted table under a random name, so that a retry never overwrites a file."""
     name = f"{uuid.uuid4().hex}.arrow"
     with folder.create(name) as file, pa.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table.combine_chunks())
@@ -81,11 +81,11 @@ class Reader:
         self._download = functools.lru_cache(maxsize=held)(self._read_whole)
 
     def read(self, interval: Interval) -> Iterator[pa.Table]:
-        """What each file has of the interval, in memory of its own."""
+        """Each file's rows within the interval, copied so that the file can be freed."""
         return map(copied, self.slices(interval))
 
     def slices(self, interval: Interval) -> Iterator[pa.Table]:
-        """The same without a copy. Each keeps its whole file mapped, or in memory."""
+        """Like `read`, but zero-copy: each slice keeps its whole file mapped or in memory."""
         for file in self._files:
             if file.orders.first <= interval.last and interval.first <= file.orders.last:
                 with self._open(file.name) as source:

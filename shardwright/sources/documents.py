@@ -15,11 +15,12 @@ from shardwright.core.cells import ARROW_TYPES, NO_CELLS, Cells
 from shardwright.core.fields import Unreadable
 from shardwright.sources.rows import Rows
 
-# While it is encoded, every column takes room for every row, however few have a value.
+# Kept small, because during encoding each column takes memory for every row, even if few rows have
+# a value in it.
 ROWS_AT_ONCE = 2048
 _SIMPLE = {int, float, bool, str}
 
-# A position, and the document there or why there is none.
+# A position in the file, and the document there or the reason why it cannot be decoded.
 Decoded = tuple[int, dict[str, Any] | Unreadable]
 
 
@@ -56,7 +57,7 @@ def to_rows(decoded: Iterable[Decoded], nulls: Sequence[str]) -> Iterator[Rows]:
 
 
 def gather(documents: Iterable[dict[str, Any]]) -> dict[str, dict[int, Any]]:
-    """For each path, its values by row."""
+    """Turns documents into columns: for each dotted path, its values by row index."""
     columns: dict[str, dict[int, Any]] = collections.defaultdict(dict)
     for row, document in enumerate(documents):
         for path, value in fields.flatten(document).items():
@@ -65,7 +66,7 @@ def gather(documents: Iterable[dict[str, Any]]) -> dict[str, dict[int, Any]]:
 
 
 def picked(documents: Iterable[dict[str, Any]], path: str) -> dict[int, Any]:
-    """The values by row of a path that `gather` does not give: one into an array, as in ``a.0``."""
+    """The values by row of a path with an array index, such as ``a.0``, which `gather` omits."""
     if not any(step.isdecimal() for step in path.split(".")[1:]):
         return {}
     return gather({path: fields.get(document, path)} for document in documents).get(path, {})
@@ -101,9 +102,9 @@ def _plain(values: list[Any], nulls: Sequence[str]) -> list[Any]:
 
 
 def _packed(items: list[Any]) -> Any:
-    """As an array, if they are all of one simple type."""
+    """The items as an Arrow array if all have the same simple type, and otherwise as a list."""
     types = set(map(type, items))
     if len(types) == 1 and types <= _SIMPLE:
-        with contextlib.suppress(UnicodeError):  # JSON can spell half a character.
+        with contextlib.suppress(UnicodeError):  # JSON can hold a lone surrogate; UTF-8 cannot.
             return pa.array(items, ARROW_TYPES[field_values.kind_of(items[0])])
     return items

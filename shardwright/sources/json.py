@@ -39,12 +39,12 @@ def looks_like_json(head: bytes) -> bool:
 
 
 def is_lines(head: bytes) -> bool:
-    """Whether a file that starts so has one document a line, and not an array or indented ones."""
+    """Whether ``head`` starts a JSON Lines file, and not an array or pretty-printed documents."""
     text = head.decode(errors="replace").lstrip(_BOM).lstrip()
     first, *rest = _LINE_BREAK.split(text, maxsplit=1)
     try:
         return not (text.startswith("[") or _PLAIN.raw_decode(text)[1] != len(first.rstrip()))
-    except (ValueError, RecursionError):  # It is longer than the head, or broken.
+    except (ValueError, RecursionError):  # The first document is broken, or longer than the head.
         return not rest or rest[0].lstrip("\r\n").startswith("{") or not rest[0]
 
 
@@ -105,7 +105,7 @@ class _Text:
         )
 
     def _extend(self) -> bool:
-        """Doubles what is unread, so that a long value is not decoded too often."""
+        """Reads more text. Doubling the unparsed part limits how often a long value is retried."""
         more, wanted = "", len(self._text) - self._at
         while len(more) <= wanted and (part := next(self._parts, "")):
             more += part

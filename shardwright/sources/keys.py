@@ -1,4 +1,4 @@
-"""Compares rows by what they say, in whichever format: for ``--where`` and for splits.
+"""Keys for ``--where`` and for splits, which are equal for equal values in any file format.
 
 Users rely on these keys from release to release: never change them.
 """
@@ -21,7 +21,10 @@ DEFAULT_KEY = "_id"
 
 
 def matching(rows: Rows, conditions: Mapping[str, Sequence[str]]) -> Mask:
-    """The rows that have, in each field, one of its values. An empty value asks for a gap."""
+    """A mask of the rows in which each field of ``conditions`` has one of its listed values.
+
+    The empty string matches a missing value.
+    """
     kept = np.ones(len(rows.positions), bool)
     for path, values in conditions.items():
         cells, found = rows.cells(path), np.full(len(kept), "" in values)
@@ -61,7 +64,8 @@ def _keys(cells: Cells) -> pa.Array:
     values = cells.values()
     if cells.kind == "text":
         values = list(map(spelling.value, values))
-    elif cells.spelled is not None:  # A float may have lost digits that the cell had.
+    # Use the original text of integers, since a float may have lost digits.
+    elif cells.spelled is not None:
         spelled = map(spelling.value, cells.spelled.to_pylist())
         values = [n if type(n) is int else value for n, value in zip(spelled, values, strict=True)]
     texts = (field_values.key(value) or "" for value in values)
@@ -69,7 +73,7 @@ def _keys(cells: Cells) -> pa.Array:
 
 
 def of_content(rows: Rows) -> list[str]:
-    """A text of all of each row's values, also those that become no feature."""
+    """A key for each row, made of all its values, including those that become no feature."""
     count, parts = len(rows.positions), []
     for path in sorted(rows.paths):
         cells = rows.cells(path)

@@ -14,7 +14,7 @@ class Window:
     """
 
     def __init__(self, stream: IO[bytes], offset: int = 0, end: int | None = None) -> None:
-        """``stream`` stands at ``offset``, and is taken to stop at ``end``."""
+        """``stream`` is positioned at ``offset``. Nothing at or after ``end`` is read."""
         self._stream = stream
         self._start = offset
         self._end = end
@@ -33,7 +33,7 @@ class Window:
         return self._buffer[at : at + size]
 
     def release(self, offset: int) -> None:
-        """Forgets the bytes before ``offset``, which must have been looked at."""
+        """Frees the bytes before ``offset``, which `peek` must already have reached."""
         del self._buffer[: offset - self._start]
         self._start = offset
 

@@ -26,7 +26,7 @@ _VARINT_STEPS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
 class Records(Sequence[bytes]):
     """Records that stay in one Arrow array until a slice of them is written.
 
-    Python's objects for a whole batch at once would cost a table a tenth of its speed.
+    Making Python ``bytes`` for a whole batch at once would slow a table's build by a tenth.
     """
 
     def __init__(self, array: pa.Array) -> None:
@@ -73,6 +73,7 @@ def encode(columns: Mapping[str, Cells], count: int) -> Records:
 
 
 def describe(cells: Cells) -> FeatureStats:
+    """A column's statistics: its type, shape, number of rows with a value, and range."""
     type, sizes = _TYPES[cells.items.type], cells.sizes
     shape: tuple[int | None, ...] = ()
     if sizes is not None:
@@ -85,7 +86,10 @@ def describe(cells: Cells) -> FeatureStats:
 
 
 def _dense_floats(columns: Mapping[str, Cells], count: int) -> pa.Array:
-    """Neighbouring floats without gaps take the same places in every record."""
+    """Encodes consecutive scalar float features that have no missing values.
+
+    Their offsets are the same in every record, so the values are written into copies of a template.
+    """
     blanks = [example.before_list(name, "float", 4) + bytes(4) for name in columns]
     records = np.tile(np.frombuffer(b"".join(blanks), np.uint8), (count, 1))
     for end, cells in zip(itertools.accumulate(map(len, blanks)), columns.values(), strict=True):

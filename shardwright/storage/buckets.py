@@ -27,6 +27,7 @@ def is_bucket(location: str) -> bool:
 
 
 def client_library(location: str) -> Any:
+    """Imports the client library for a bucket's scheme, or says which extra to install."""
     if not is_bucket(location):
         raise ShardwrightError(f"{location}: only paths, s3:// and gs:// addresses can be read.")
     module, extra = _CLIENTS[scheme_of(location)]
@@ -39,7 +40,7 @@ def client_library(location: str) -> Any:
 
 
 def folder_at(location: str, client: Any = None) -> "Bucket":
-    """Without a ``client``, credentials and endpoint come from the environment."""
+    """Opens a bucket's folder. Without a ``client``, one is configured from the environment."""
     library = client_library(location)
     with explaining(location):
         if scheme_of(location) == "s3":
@@ -56,7 +57,7 @@ def folder_at(location: str, client: Any = None) -> "Bucket":
 
 @functools.cache
 def has_google_credentials() -> bool:
-    """Without any, a public bucket or an emulator can still be read."""
+    """Whether to use Google's default credentials. Public buckets and emulators need none."""
     import google.auth
 
     if "STORAGE_EMULATOR_HOST" in os.environ:
@@ -127,7 +128,7 @@ class _GcsFolder(Bucket):
 
     def _open(self, key: str) -> IO[bytes]:
         if (blob := self._client.bucket(self._bucket).get_blob(key)) is None:
-            self.probe()  # A missing bucket gives the same answer.
+            self.probe()  # get_blob also gives None for a missing bucket.
             raise FileNotFoundError(f"gs://{self._bucket}/{key} does not exist")
         stream: IO[bytes] = blob.open("rb", chunk_size=_READ, raw_download=True)
         return stream
@@ -174,7 +175,8 @@ def _cause(error: Exception, scheme: str) -> str:
         status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     else:
         status = getattr(error, "code", None)
-    # The second is Google's client trying to refresh an anonymous login after a 401.
+    # "Anonymous credentials" comes from Google's client, when it tries to refresh an anonymous
+    # login after a 401.
     if "Credential" in type(error).__name__ or "Anonymous credentials" in str(error):
         return f"no credentials were found. {login}"
     if status in (401, 403):

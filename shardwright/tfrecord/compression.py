@@ -15,7 +15,7 @@ _WINDOW_BITS: dict[Compression, int] = {"zlib": 15, "gzip": 16 + 15}
 _LEVEL = 1
 # ISA-L's output depends on the size of each write, so it is always given this much.
 _BLOCK = 256 * 1024
-# Small, so that damage is placed closely: an error loses the output of one read.
+# Small, so that errors can locate damage closely: a failed read loses all of its output.
 _READ = 32 * 1024
 
 
@@ -53,7 +53,7 @@ class StreamError(Exception):
 
 
 class _Inflater(io.RawIOBase):
-    """The standard library has a file object for gzip, but none for zlib."""
+    """A decompressing file object. The standard library has one for gzip, but none for zlib."""
 
     def __init__(self, source: IO[bytes], compression: Compression) -> None:
         self._source = source

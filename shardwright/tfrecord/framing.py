@@ -36,7 +36,7 @@ def _is_header(head: bytes) -> bool:
 
 
 def frames(records: Sequence[bytes]) -> bytes:
-    """The records as they stand in a file. No Python code runs for a single record."""
+    """The records in TFRecord framing, uncompressed. It avoids a Python loop over records."""
     crcs = np.fromiter(map(google_crc32c.value, records), "<u4", len(records))
     masked = ((crcs >> 15) | (crcs << 17)) + np.uint32(_MASK)
     parts = [b""] * (3 * len(records))
@@ -47,7 +47,7 @@ def frames(records: Sequence[bytes]) -> bytes:
 
 
 def _detect(head: bytes) -> Compression:
-    # A length can start like either signature, so its checksum is asked first.
+    # A record's length can begin with gzip's or zlib's magic bytes, so test its checksum first.
     if _is_header(head):
         return "none"
     if head.startswith(b"\x1f\x8b"):
@@ -58,7 +58,7 @@ def _detect(head: bytes) -> Compression:
 
 
 class _Source(io.RawIOBase):
-    """A forward-only stream whose head was looked at, and which knows how far it was read."""
+    """A forward-only stream that exposes its first bytes as ``head``, and counts bytes read."""
 
     def __init__(self, stream: IO[bytes], on_read: Callable[[bytes], None] | None) -> None:
         self._stream = stream
@@ -79,12 +79,12 @@ class _Source(io.RawIOBase):
 
 
 class Reader:
-    """The records of one file, checked, with the compression told from the bytes."""
+    """Iterates over a TFRecord file, verifying checksums. It detects the compression itself."""
 
     def __init__(
         self, stream: IO[bytes], path: str, on_read: Callable[[bytes], None] | None = None
     ) -> None:
-        """``on_read`` is shown every stored byte, in order. ``path`` is for messages."""
+        """``on_read`` gets all the file's raw bytes, in order. ``path`` is for error messages."""
         self._path = path
         self._source = _Source(stream, on_read)
         self.compression = _detect(self._source.head)
@@ -122,7 +122,7 @@ def _read_record(content: IO[bytes], head: bytes, first: bool) -> bytes:
 
 
 def _pieces(content: IO[bytes], length: int) -> Iterator[bytes]:
-    """One read would take memory for all that a length claims, however little the file has."""
+    """Reads in pieces, since one read would allocate ``length`` bytes even in a short file."""
     while length and (piece := content.read(min(length, _READ))):
         length -= len(piece)
         yield piece

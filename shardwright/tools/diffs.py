@@ -14,7 +14,7 @@ Changes = dict[str, dict[str, Any]]
 
 
 def compare(old: Manifest, new: Manifest) -> dict[str, Any]:
-    """A description that is ready for JSON."""
+    """The differences between two manifests, by section, as a JSON-serializable dict."""
     sections: dict[str, Callable[[Manifest], Mapping[str, Any]]] = {
         "records": _records,
         "classes": _classes,
@@ -30,6 +30,7 @@ def compare(old: Manifest, new: Manifest) -> dict[str, Any]:
 
 
 def describe(comparison: Mapping[str, Any]) -> str:
+    """The result of `compare` as text for a terminal."""
     same = comparison["same_records"]
     lines = ["The records are the same." if same else "The records differ."]
     for section, changes in comparison.items():
@@ -68,7 +69,7 @@ def _features(dataset: Manifest) -> dict[str, str]:
 
 
 def _inputs(old: Manifest, new: Manifest) -> Changes:
-    """Only ``rebuild`` keeps a digest of each whole file. Otherwise, size and time must do."""
+    """The changed inputs: by digest if ``rebuild`` recorded one, or else by size and mtime."""
     by_digest = all(file.digest for dataset in (old, new) for file in dataset.inputs)
     before, after = (
         {

@@ -17,17 +17,17 @@ from shardwright.tfrecord import framing
 from shardwright.tfrecord.record_file import RecordFile
 from shardwright.tools import record_files
 
-# Without a manifest, the features are told from this many records of each file.
+# Without a manifest, the features are inferred from this many records of each file.
 SAMPLED = 1000
 # A table is also shown by column, as a batch of this many records.
 _BATCH = 2
-# Longer binary values, and text, are described and not shown.
+# Text is cut off after this many characters. Binary values show only their kind and size.
 _LONGEST_SHOWN = 200
 _SIGNATURES = {b"\xff\xd8\xff": "JPEG", b"\x89PNG": "PNG", b"GIF8": "GIF"}
 
 
 def inspect(location: str, first: int) -> dict[str, Any]:
-    """A description that is ready for JSON, with the ``first`` records."""
+    """Describes a dataset or TFRecord files, with the ``first`` records, as a dict for JSON."""
     if found := record_files.dataset_at(location):
         report, files = _describe_dataset(*found)
     else:

@@ -13,7 +13,7 @@ from shardwright.tfrecord.record_file import RecordFile
 
 
 def dataset_at(location: str) -> tuple[Folder, manifest.Manifest] | None:
-    """The dataset in a folder. None if the folder, or file, is not the work of a build."""
+    """The folder and manifest of the dataset at ``location``. None if no build wrote there."""
     folder = Storage().folder(location.removesuffix("/" + manifest.NAME))
     names = folder.list() if not os.path.isfile(folder.location) else {}
     if versions.POINTER in names:
@@ -68,7 +68,10 @@ def _below(folder: Folder, subfolder: str = "") -> Iterator[RecordFile]:
 
 
 def _is_tfrecord(file: RecordFile) -> bool:
-    """By its name, so that a damaged file is not passed over, or else by its first record."""
+    """Whether a file is a TFRecord file, judged by its name or else by its first record.
+
+    The name comes first, so that a damaged shard is reported and not skipped.
+    """
     if file.name.lower().endswith((".json", ".idx", ".index", ".txt", ".md")):
         return False
     if manifest.looks_like_shard(os.path.basename(file.name)):

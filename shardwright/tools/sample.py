@@ -1,4 +1,4 @@
-"""Draws a dump in the shape of Cdiscount's ``train.bson``, to try things on.
+"""Generates a synthetic BSON dump with the schema of Cdiscount's ``train.bson``, for trials.
 
 A picture shows a textured shape on white. Its category decides the colour and the shape, so a
 model can learn it. A bar code along the bottom numbers the picture, so no two are the same.
@@ -37,7 +37,7 @@ _BATCH = 500
 
 
 def write(path: str, products: int, seed: int, overwrite: bool, threads: int) -> Iterator[int]:
-    """Writes the dump, yielding the products in each batch. It is renamed into place when whole."""
+    """Writes the dump, and yields each batch's number of products. The file appears when whole."""
     if os.path.lexists(path) and not overwrite:
         raise ShardwrightError(f"{path} exists. Name another file, or pass --overwrite.")
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
@@ -56,7 +56,7 @@ def write(path: str, products: int, seed: int, overwrite: bool, threads: int) ->
 
 
 def _batches(products: int, seed: int, threads: int) -> Iterator[list[bytes]]:
-    """In order, with only a few drawn ahead. The JPEG encoder releases the interpreter's lock."""
+    """Yields batches in order, drawn a few ahead in threads. JPEG encoding releases the GIL."""
     with concurrent.futures.ThreadPoolExecutor(threads) as pool:
         ahead: collections.deque[concurrent.futures.Future[list[bytes]]] = collections.deque()
         for first in range(0, products, _BATCH):

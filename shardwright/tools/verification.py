@@ -1,4 +1,4 @@
-"""``verify``: reads every record, and holds the files against the manifest."""
+"""``verify``: reads every record, and checks the files against the manifest."""
 
 import collections
 import concurrent.futures
@@ -16,7 +16,8 @@ from shardwright.tfrecord import framing
 from shardwright.tfrecord.record_file import RecordFile
 from shardwright.tools import record_files
 
-# Inflating and hashing release the interpreter's lock, and a bucket is mostly waited for.
+# Threads help, since decompression and hashing release the GIL and requests to a bucket mostly
+# wait.
 _THREADS = 4
 _NUMBERED = re.compile(r"(.*)-(\d{5,})-of-(\d{5,})([^/]*)")
 _Item = TypeVar("_Item")
@@ -24,10 +25,12 @@ _Item = TypeVar("_Item")
 
 @dataclasses.dataclass
 class Verdict:
+    """The result of `verify`. The files are sound if ``problems`` is empty."""
+
     files: int = 0
     records: int = 0
     fingerprint: str | None = None
-    """None for files without a manifest, of which only the checksums are known to be right."""
+    """None for files without a manifest, where there is no fingerprint to check."""
     problems: list[str] = dataclasses.field(default_factory=list)
 
 
@@ -132,7 +135,7 @@ def _check_shard(
 
 
 def _gaps_in_numbering(paths: Sequence[str]) -> Iterator[str]:
-    """Files named ``NAME-00001-of-00004`` say how many of them there should be."""
+    """Reports missing and stray shards among files named like ``NAME-00001-of-00004``."""
     series: dict[tuple[str, str], dict[str, set[int]]] = collections.defaultdict(dict)
     for found in filter(None, map(_NUMBERED.fullmatch, paths)):
         prefix, index, count, suffix = found.groups()

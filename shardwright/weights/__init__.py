@@ -9,7 +9,7 @@ __all__ = ["Tensor", "WeightsWarning", "read"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports h5py on first use, since ``--help`` passes through here for the settings."""
+    """Imports h5py only on first use, since ``--help`` imports this package for its settings."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from shardwright.weights import reading

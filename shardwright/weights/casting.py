@@ -14,8 +14,10 @@ Nearest = Callable[[np.dtype[Any]], np.dtype[Any]]
 
 
 class Cast:
+    """Casts weights to ``--dtype``, and remembers the tensors whose values that changed."""
+
     def __init__(self, dtype: Dtype, nearest: Nearest | None = None) -> None:
-        """``nearest`` gives the type to use in a format that does not have them all."""
+        """``nearest`` maps a dtype to the closest one that the output format supports."""
         self._dtype, self._nearest = dtype, nearest
         self._changed: dict[str, list[str]] = {}
 
@@ -45,7 +47,7 @@ class Cast:
             yield bits.astype(f"<u{block.itemsize}", copy=False).tobytes()
 
     def warnings(self) -> list[str]:
-        """Of all that has been cast so far."""
+        """Warnings about the tensors cast so far whose values changed."""
         what = "values by more than rounding" if self._dtype == "float16" else "values"
         advice = "--dtype keep" if not self._nearest else "--dtype keep in another format"
         return [
@@ -60,6 +62,6 @@ class Cast:
             limits = np.iinfo(before.dtype)
             fits = limits.min <= after.min().item() and after.max().item() <= limits.max
             return bool(fits and (after.astype(before.dtype) == before).all())
-        if self._dtype == "float16":  # Rounding is what was asked for.
+        if self._dtype == "float16":  # Rounding is expected, so only overflow counts.
             return not (np.isinf(after) & np.isfinite(before)).any()
         return bool(((after == before) | np.isnan(after)).all())

@@ -27,7 +27,7 @@ class Outcome(pydantic.BaseModel, frozen=True):
 
 
 class ExportError(ShardwrightError):
-    """Some inputs were not exported. ``outcomes`` tells of all of them."""
+    """Some inputs were not exported. ``outcomes`` covers every input, failed or not."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         super().__init__(" ".join(outcome.error for outcome in outcomes if outcome.error))
@@ -35,13 +35,16 @@ class ExportError(ShardwrightError):
 
 
 def export(job: Export, folder_at: FolderAt) -> Outcome:
-    """Safe to repeat. A bad file is an outcome and not an exception, so it stops no other."""
+    """Exports one model, idempotently.
+
+    A bad file gives an `Outcome` with an error instead of raising, so other exports carry on.
+    """
     destination = folder_at(job.destination)
     attempt = f"{job.staging}{uuid.uuid4().hex}/"
     try:
         return _export(job, folder_at, destination, attempt)
     except StoreError:
-        raise  # It may pass, and a cluster tries again.
+        raise  # It may be transient, and a cluster's runner will retry.
     except ShardwrightError as error:
         return Outcome(input=job.source, error=str(error))
     except OSError as error:
@@ -76,12 +79,16 @@ def _export(job: Export, folder_at: FolderAt, destination: Folder, attempt: str)
 
 
 def _staged(attempt: str, name: str) -> str:
-    """Not under its own name, where a search for exports would find what a kill left."""
+    """The staged name ends in ``.part``, so that globs for exports miss a killed run's files."""
     return f"{attempt}{name}.part"
 
 
 def _publish(job: Export, folder: Folder, attempt: str, names: list[str]) -> None:
-    """The main file goes first and comes back last, so it never describes another export's data."""
+    """Moves the staged files into place.
+
+    The old main file is deleted first and the new one moved last, so that the main file never
+    describes another export's data.
+    """
     *others, main = names
     if blocked := next(filter(os.path.isdir, map(folder.path, names)), None):
         raise ShardwrightError(f"{blocked} is a folder. Move it, or use -o.")

@@ -14,24 +14,24 @@ from shardwright.weights.casting import Cast, Nearest
 from shardwright.weights.models import Weight
 from shardwright.weights.settings import FormatName
 
-# Each file's name and content. A file's content is taken to its end before the next file is.
+# Each file's name and content. Consume one file's content fully before asking for the next.
 Files = Iterator[tuple[str, Iterable[bytes]]]
 
-# As TensorFlow.js's own converter cuts them, so that browsers cache them.
+# The shard size of TensorFlow.js's own converter, small enough for browsers to cache.
 _SHARD_BYTES = 4 * 1024 * 1024
 
 
 @dataclasses.dataclass(frozen=True)
 class Format:
-    """In names, ``{}`` stands for the model's."""
+    """An output format. In its file and folder names, ``{}`` stands for the model's name."""
 
     files: Callable[[Sequence[Weight], Cast], Files]
-    """The last file describes the others."""
+    """Yields the files to write. The last is the main file, which describes the others."""
     main: str
-    """The name of that file."""
+    """The name of the main file."""
     subfolder: str = ""
     stale: re.Pattern[str] | None = None
-    """Names that an earlier export may have left, and that this one may not replace."""
+    """Matches an earlier export's files, to delete them: the new ones may have other names."""
     nearest: Nearest | None = None
 
 
@@ -94,7 +94,7 @@ def _safetensors(weights: Sequence[Weight], cast: Cast) -> Files:
 
 def _safetensors_content(weights: Sequence[Weight], cast: Cast) -> Iterator[bytes]:
     """Not through the safetensors package, which wants all tensors in memory at once."""
-    # The format allows no gaps, so only putting the widest types first aligns every tensor.
+    # The format allows no padding, so tensors are aligned by putting the widest dtypes first.
     named = zip(unique_names(weights), weights, strict=True)
     placed = dict(sorted(named, key=lambda item: -cast.type_of(item[1]).itemsize))
     entries, offset = {}, 0

@@ -28,7 +28,7 @@ _ELSEWHERE = "is a link to another file, which is not followed"
 
 @dataclasses.dataclass(frozen=True)
 class Stored:
-    """A tensor in a file, or a link that stands where one might."""
+    """A tensor in an HDF5 file, or an unfollowed link that may lead to one."""
 
     file: "File"
     path: str
@@ -61,19 +61,22 @@ class Stored:
 
 
 class File:
-    """Paths are text, with no slash at either end. The root's is empty."""
+    """An open HDF5 file, with an index of its groups and tensors by path.
+
+    Paths are ``str``, with no slash at either end. The root's path is empty.
+    """
 
     def __init__(self, stream: IO[bytes], location: str) -> None:
         self.location = location
         self.tensors: dict[str, Stored] = {}
         self.groups: dict[str, bytes] = {}
-        """In the order in which they were made, each before its members."""
+        """Each group's HDF5 key by path, in creation order, with parents before members."""
         self.unordered: set[str] = set()
-        """The groups whose members are in the order of their names instead."""
+        """The groups whose creation order is unknown, so that their members are in name order."""
         self._stream = stream
         self._seen: set[int] = set()
         with self.explaining():
-            # h5py would prefer readinto, which a watched stream does not count.
+            # Hide readinto: h5py would prefer it, and `progress.watched` does not count its bytes.
             reader = types.SimpleNamespace(read=stream.read, seek=stream.seek, tell=stream.tell)
             self.root = h5py.File(reader, "r")
             self._add(self.root, b"", 0)
@@ -82,12 +85,12 @@ class File:
         self.root.close()
 
     def attribute(self, group: str, name: str) -> Any:
-        """None if there is no such group or attribute."""
+        """The value of a group's attribute. None if there is no such group or attribute."""
         with self.explaining(group):
             held = self.root[self.groups[group]].attrs if group in self.groups else None
             if held is None or name not in held:
                 return None
-            # Damage to a string's type makes it read as this, and HDF5 crashes on its value.
+            # A damaged string type can read as VLEN, and HDF5 crashes when reading such a value.
             if held.get_id(name).get_type().get_class() == h5py.h5t.VLEN:
                 raise TypeError(f"its {name} is neither text nor numbers")
             return held[name]
@@ -101,7 +104,7 @@ class File:
 
     @contextlib.contextmanager
     def explaining(self, path: str = "") -> Iterator[None]:
-        """h5py tells of damage through any of these exceptions."""
+        """Turns the exceptions that h5py raises for a bad file into a `ShardwrightError`."""
         try:
             yield
         except (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError) as error:
@@ -151,7 +154,7 @@ class File:
 
 
 def text(name: bytes | str) -> str:
-    """A name from a file. Bytes that are not UTF-8 are spelled out."""
+    """A name from an HDF5 file as ``str``. Bytes that are not UTF-8 are backslash-escaped."""
     stored = name if isinstance(name, bytes) else str(name).encode(errors="surrogateescape")
     return stored.decode(errors="backslashreplace")
 
@@ -164,7 +167,10 @@ def _number_type(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
 
 
 def _fault(dataset: h5py.Dataset) -> str | None:
-    """HDF5 gives zeros for values that were never written, however many a shape declares."""
+    """Why a tensor cannot be read, if so: it is too large, or was not fully written.
+
+    HDF5 itself would silently give zeros for values that were never written.
+    """
     size = math.prod(dataset.shape) * dataset.dtype.itemsize
     if size > MAX_TENSOR_BYTES:
         return f"declares {wording.size(size)}, and the limit is {wording.size(MAX_TENSOR_BYTES)}"
@@ -177,7 +183,7 @@ def _fault(dataset: h5py.Dataset) -> str | None:
 
 
 def _slabs(shape: tuple[int, ...], chunks: tuple[int, ...] | None) -> Iterator[tuple[Any, ...]]:
-    """Selections that cover a tensor in C order, and share no chunk: it would be unpacked twice."""
+    """Slices that cover a tensor in C order. No two share an HDF5 chunk, to decompress it once."""
     if not shape:
         yield ()
         return

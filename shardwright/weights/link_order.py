@@ -19,7 +19,7 @@ _NO_FREE_SPACE = 1
 
 
 def as_made(group: h5py.Group, stream: IO[bytes]) -> list[bytes] | None:
-    """The names of the members, or None if the file does not tell their order."""
+    """The members' names in creation order, or None if the file does not record that order."""
     names = list(group.id)
     if len(names) < 2 or group.id.get_create_plist().get_link_creation_order():
         return names

@@ -11,7 +11,7 @@ _TOP_LEVEL = "top_level_model_weights"
 
 
 def find(file: File) -> Model | None:
-    """None if the file has another layout."""
+    """The model in a file whose attributes list its weights. None for any other layout."""
     for root in ("", "model_weights"):
         if (layers := _names(file, root, "layer_names")) is not None:
             return _named(file, root, layers)
@@ -69,7 +69,7 @@ def _count(file: File, group: str, attribute: str) -> int:
 
 
 def _join(group: str, name: str) -> str:
-    """As HDF5 resolves a name."""
+    """The path of ``name`` in ``group``, resolved as HDF5 does: a leading slash is the root."""
     path = name if name.startswith("/") else f"{group}/{name}"
     return "/".join(part for part in path.split("/") if part not in ("", "."))
 
@@ -81,7 +81,7 @@ def _tensor(file: File, path: str) -> Stored:
 
 
 def _absence(file: File, path: str) -> str:
-    """A link on the way to ``path`` hides it."""
+    """Why ``path`` was not found: an unfollowed link above it, or it is simply missing."""
     while path and path not in file.tensors:
         path = path.rpartition("/")[0]
     return (path and file.tensors[path].fault) or "is listed, but missing"

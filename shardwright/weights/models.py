@@ -35,10 +35,11 @@ class Model:
             self.weights.append(Weight(layer_name, weight_name, stored, stored.dtype))
 
     def add_training_state(self, tensors: Iterable[Stored]) -> None:
+        """Marks optimizer and metric tensors, which are left out without a warning."""
         self._known.update(stored.path for stored in tensors)
 
     def warn_of_others(self, tensors: Iterable[Stored]) -> None:
-        """Accounts for each of ``tensors`` that is neither a weight nor training state."""
+        """Adds a warning about those ``tensors`` that are neither weights nor training state."""
         by_cause: dict[str, list[str]] = {}
         for stored in tensors:
             if stored.path not in self._known:

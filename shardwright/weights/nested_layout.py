@@ -1,4 +1,4 @@
-"""The layout of ``.weights.h5`` and ``.keras``, which lists nothing.
+"""The layout of ``.weights.h5`` and ``.keras``, where no attribute lists the weights.
 
 Each object that Keras saves is a group, with its own tensors in ``vars``. Its other members are
 its attributes: objects, or lists of objects. An item of a list is named after its class and a
@@ -15,7 +15,7 @@ from shardwright.core import wording
 from shardwright.weights.hdf5 import File, Stored, text
 from shardwright.weights.models import Model
 
-# The second is from Keras 2.13.
+# The names of the group that holds a model's layers. Keras 2.13 uses the second.
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
 _STATE = re.compile(r"_?(optimizer|(compiled?_)?metrics|compiled?_loss|seed_generator)")
 _LIKE_OPTIMIZER = re.compile(
@@ -24,7 +24,7 @@ _LIKE_OPTIMIZER = re.compile(
     re.IGNORECASE,
 )
 _LIKE_METRIC = re.compile(r"(^|_)(metric|tracker)(_|$)")
-# Keras saves attributes by name. This is the order in which its own layers make them.
+# Keras saves sublayers in name order. This is the order in which its built-in layers create them.
 _SUBLAYERS = (
     *("forward_layer", "backward_layer"),
     *("query_dense", "key_dense", "value_dense", "output_dense"),
@@ -53,7 +53,7 @@ class _Node:
 
 
 def find(files: Sequence[File], config: Any = None) -> Model:
-    """``files`` are a model's shards. ``config`` names the layers where the files do not."""
+    """The model in ``files``, its shards. ``config`` supplies layer names that the files lack."""
     root = _Node()
     for file in files:
         _merge(file, root)
@@ -76,7 +76,8 @@ def _parts(file: File, path: str) -> list[str]:
 
 
 def _merge(file: File, root: _Node) -> None:
-    # Keras makes the model's own group first. A program that copies a file goes by name.
+    # Keras creates the model's own ``vars`` group first. If it comes later, another program has
+    # copied the file in name order, and the creation order is not the model's.
     rewritten = "" not in file.unordered and "vars" in list(file.groups)[2:]
     for path in filter(None, file.groups):
         parts = _parts(file, path)
@@ -142,7 +143,7 @@ def _collect(
 
 
 def _variables(node: _Node) -> list[tuple[str, Stored]]:
-    """Most layers number their variables. A few name them."""
+    """A node's variables in order. Most layers number them (0, 1, ...), and a few name them."""
     if "vars" not in node.members:
         return []
     tensors = node.members["vars"].tensors
@@ -155,7 +156,11 @@ def _variables(node: _Node) -> list[tuple[str, Stored]]:
 
 
 def _is_training_state(key: str, node: _Node) -> bool:
-    """Under a name of the user's, such as ``d_optimizer``, the content has to agree."""
+    """Whether a group holds an optimizer, a metric or other training state, and not weights.
+
+    Keras's own names are enough. A user's name, such as ``d_optimizer``, counts only if the tensors
+    also look like an optimizer's or a metric's.
+    """
     if _STATE.fullmatch(key):
         return True
     if _LIKE_METRIC.search(key) and node.name is None:  # Keras 2 saves a total and a count.

@@ -1,4 +1,4 @@
-"""From input files to exports: where each one goes, and that no two go to one place."""
+"""Plans an export for each input model, and refuses exports that would write the same file."""
 
 import contextlib
 import dataclasses
@@ -44,6 +44,7 @@ class Export:
         return f".shardwright-{xxhash.xxh64_hexdigest(os.fsencode(self.main))}/"
 
     def named(self, pattern: str) -> str:
+        """A file name: ``pattern`` with the model's name in place of ``{}``."""
         return pattern.format(_stem(self.source))
 
 
@@ -73,7 +74,7 @@ def _stem(path: str) -> str:
 
 
 def _shards_of(path: str, folder_at: FolderAt) -> dict[str, int]:
-    """Sizes by path. What is wrong with an index is told when it is exported."""
+    """The shards that a JSON index lists, as sizes by path. Its export reports a bad index."""
     parent, _, name = path.rpartition("/")
     if name.lower().endswith(".json"):
         with contextlib.suppress(OSError):
@@ -84,7 +85,7 @@ def _shards_of(path: str, folder_at: FolderAt) -> dict[str, int]:
 
 
 def _place(path: str) -> str:
-    """Equal for two paths that are one file on some disk: those of macOS ignore case."""
+    """A path normalized to detect clashes. Case is folded, since macOS disks ignore it."""
     return path if folders.is_remote(path) else os.path.realpath(path).casefold()
 
 

@@ -18,9 +18,10 @@ from shardwright.weights import hdf5, listed_layouts, nested_layout
 from shardwright.weights.models import Model
 
 MAX_JSON_BYTES = 32 * 10**6
-# They are all open at once.
+# All of a model's shards are open at the same time.
 MAX_SHARDS = 200
-# Keras does not compress its archives, and real weights pack to about nine tenths.
+# Guards against zip bombs. Keras does not compress its archives, and real weights shrink only to
+# about nine tenths.
 MAX_UNPACKING_RATIO = 200
 _WEIGHTS_MEMBER, _CONFIG_MEMBER = "model.weights.h5", "config.json"
 _ZIP_ERRORS = (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError)
@@ -29,7 +30,7 @@ _COPY = 1024 * 1024
 
 @contextlib.contextmanager
 def opened(folder: Folder, name: str) -> Iterator[Model]:
-    """The model in a file, told from its content. Its values can be read until the block ends."""
+    """Opens a model, detecting its format from the content. Read it inside the ``with`` block."""
     location = folder.path(name)
     with contextlib.ExitStack() as stack:
         stream = _seekable(folder, name, stack)
@@ -71,7 +72,7 @@ def shards_listed(folder: Folder, name: str) -> list[str]:
 
 
 def _seekable(folder: Folder, name: str, stack: contextlib.ExitStack) -> IO[bytes]:
-    """HDF5 reads all over a file, and each seek in an object store fetches megabytes again."""
+    """Opens a file, or a local copy of a remote one: HDF5's many seeks are slow in a bucket."""
     stream = progress.watched(stack.enter_context(folder.open(name)))
     return _copied(stream, stack) if is_remote(folder.location) else stream
 
@@ -172,7 +173,7 @@ def _shards(
 
 
 def _check_total(index: Any, tensors: list[hdf5.Stored], location: str) -> None:
-    """Only the total shows that the last variables of a layer are missing."""
+    """Checks the index's ``total_size``: nothing else shows that a layer lacks its last tensors."""
     sizes = [t.length * t.dtype.itemsize for t in tensors if t.dtype is not None]
     match index:
         case {"metadata": {"total_size": int(total) | float(total)}}:

@@ -1,4 +1,4 @@
-"""What an export keeps beside its output while it runs, and clearing that away."""
+"""The staging folders of weight exports: the workers' reports in them, and their clean-up."""
 
 import contextlib
 import json
@@ -17,12 +17,13 @@ def _report(job: Export) -> str:
 
 
 def leave_report(job: Export, outcome: Outcome, folder_at: FolderAt) -> None:
-    """For the launcher, to which a runner hands nothing back."""
+    """Writes an outcome to a file for the launcher, since a Beam runner returns no elements."""
     with folder_at(job.destination).create(_report(job)) as file:
         file.write(json.dumps(outcome.model_dump()).encode())
 
 
 def take_report(job: Export, folder_at: FolderAt) -> Outcome:
+    """Reads the outcome that `leave_report` wrote."""
     try:
         with folder_at(job.destination).open(_report(job)) as file:
             return Outcome(**json.load(file))
@@ -41,7 +42,7 @@ def sweep(jobs: Sequence[Export], folder_at: FolderAt) -> None:
 
 @contextlib.contextmanager
 def prepared(jobs: Sequence[Export], folder_at: FolderAt) -> Iterator[None]:
-    """Tries the local destinations before any work. Leaves nothing staged, and no empty folder."""
+    """Creates and checks local destinations. On exit, removes staged files and unused folders."""
     made: list[str] = []
     try:
         for destination in {job.destination for job in jobs if not is_remote(job.destination)}:

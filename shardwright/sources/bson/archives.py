@@ -29,7 +29,7 @@ def is_archive(stored: IO[bytes]) -> bool:
 
 
 def collections(stored: IO[bytes]) -> list[str]:
-    """Each ``database.collection`` that holds documents, as a view does not."""
+    """Each ``database.collection`` in the archive, except views, which hold no documents."""
     names = []
     for offset, _, raw in _sections(_window(stored)):
         if raw is None:

@@ -14,7 +14,7 @@ from shardwright.core.errors import ReadError
 from shardwright.sources.window import Window
 from shardwright.tfrecord.compression import StreamError
 
-# Four times what MongoDB stores. It also bounds how far a guess looks ahead.
+# Four times MongoDB's limit for a document. It also bounds how far `guess_start` searches.
 MAX_DOCUMENT = 64 * 1024 * 1024
 _EMPTY_DOCUMENT = 5
 _CHUNK = 256 * 1024
@@ -26,11 +26,14 @@ _START = re.compile(
     re.DOTALL,
 )
 _START_LENGTH = 4 + 1 + 64
-# A guess is believed when this many documents follow it. Nested documents have none.
+# `guess_start` accepts an offset only if this many more documents follow the one there. That rules
+# out nested documents, which are followed by their parent's fields instead.
 _SUCCESSORS = 3
-# Any JPEG's header has false starts that claim 60 MB, so a guess first looks only this far ahead.
+# How far ahead `guess_start` reads, in successive passes. The first pass is short, because bytes in
+# every JPEG header look like the start of a 60 MB document.
 _REACHES = (1 << 20, 32 << 20, sys.maxsize)
-# A guess that has decoded this many false starts gives up, and so forces an exact split.
+# A pass of `guess_start` gives up after this many candidates fail to decode. If all passes give up,
+# the file has to be split exactly, by following its length prefixes.
 _FALSE_STARTS = 32
 
 # Dates that Python cannot hold stay milliseconds, instead of failing their document.
@@ -65,7 +68,8 @@ def frames(window: Window, offset: int, stop: int | None = None) -> Iterator[tup
             raw = window.peek(offset, length) if length <= MAX_DOCUMENT else prefix
             if len(raw) != length or length < _EMPTY_DOCUMENT:
                 raise _diagnose(window, offset, previous)
-            # Between sound neighbours, a wrong last byte spoils only its own document.
+            # A document must end in a zero byte. If it does not, but a valid start follows, its
+            # length was right and only this document is damaged.
             if raw[-1] and not _continues(window, offset + length, successors=1):
                 raise _diagnose(window, offset, previous)
             yield offset, raw
@@ -79,7 +83,8 @@ def frames(window: Window, offset: int, stop: int | None = None) -> Iterator[tup
 def guess_start(window: Window, start: int, stop: int) -> int | None:
     """The first offset in ``[start, stop)`` at which a document seems to start.
 
-    A binary field can hold bytes that pass for documents. Only `coverage` proves a guess.
+    A binary field can hold bytes that look like documents, so the guess may be wrong. The
+    `coverage` module checks afterwards that the spans fit together.
     """
     for reach in _REACHES:
         chained = (
@@ -131,7 +136,7 @@ def _diagnose(window: Window, offset: int, previous: bytearray | None) -> Framin
     head, length = window.peek(offset, _START_LENGTH), _length_at(window, offset)
     advice = "Fetch or dump the file again."
     if previous is not None and not _decodes(previous):
-        # A wrong length that happened to end on a zero shows only one step later.
+        # A wrong length that happens to end on a zero byte is noticed only at the next document.
         return FramingError(offset - len(previous), f"the length prefix is broken. {advice}")
     if offset == 0:
         for signature, hint in _OTHER_FORMATS.items():

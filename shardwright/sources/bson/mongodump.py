@@ -14,7 +14,8 @@ from shardwright.core.wording import some
 from shardwright.sources.bson import archives
 from shardwright.sources.bson.framing import FramingError
 
-# The files of a dump. The metadata tell a dump from any folder of BSON files.
+# The suffixes of a dump's files. The metadata files distinguish a dump from a plain folder of BSON
+# files.
 SUFFIXES = (".bson", ".bson.gz", ".archive", "archive.gz", ".metadata.json", ".metadata.json.gz")
 
 _DATA = re.compile(r"\.bson(\.gz)?$", re.IGNORECASE)
@@ -29,7 +30,7 @@ _MOST_LISTED = 30
 def select(
     files: Sequence[InputFile], collection: str | None, opener: Callable[[str], IO[bytes]]
 ) -> list[InputFile]:
-    """``files``, or, if they are a dump, those that hold one collection.
+    """If ``files`` are a dump, those that hold the chosen collection. Otherwise all of them.
 
     ``collection`` is ``NAME`` or ``DATABASE.NAME``. It is needed if there are several.
     """

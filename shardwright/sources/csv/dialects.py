@@ -1,4 +1,4 @@
-"""Works out from the head of a CSV file how it is laid out. Types never come from here."""
+"""Detects a CSV file's delimiter, header and decimal mark from its head, but not its types."""
 
 import collections
 import contextlib
@@ -22,11 +22,13 @@ _SNIFFED_BYTES = 128 * 1024
 
 @dataclasses.dataclass(frozen=True)
 class Dialect:
+    """How a CSV file is laid out: its delimiter, decimal mark and header."""
+
     delimiter: str
     decimal: str | None
     names: list[str]
     unnamed: set[str]
-    """The names that we made up."""
+    """The generated names, such as ``column_3``, of columns without a name in the header."""
     header_row: int
     start: int
     """The offset of what follows the header."""
@@ -46,7 +48,7 @@ class _Row(NamedTuple):
 
 
 def sniff(head: bytes, options: ReadOptions) -> Dialect | None:
-    """``head`` is whole lines of UTF-8. None if they are all blank."""
+    """Detects the dialect from ``head``, which is whole lines of UTF-8. None if all are blank."""
     lines = head.splitlines(keepends=True)
     delimiter = options.delimiter or _delimiter(lines, options.quote)
     if not (rows := _sample(lines, delimiter, options.quote)):
@@ -86,7 +88,7 @@ def _sample(lines: Sequence[bytes], delimiter: str, quote: str) -> list[_Row]:
     )
     stops = [0, *itertools.accumulate(map(len, lines))]
     rows: list[_Row] = []
-    with contextlib.suppress(csv.Error):  # A cell past its limit ends the sample, not the file.
+    with contextlib.suppress(csv.Error):  # A cell too large for `csv` only ends the sample.
         for number, cells in enumerate(reader, 1):
             if any(stripped := list(map(str.strip, cells))):
                 rows.append(_Row(number, stops[reader.line_num], stripped))
@@ -96,7 +98,10 @@ def _sample(lines: Sequence[bytes], delimiter: str, quote: str) -> list[_Row]:
 
 
 def _delimiter(lines: Sequence[bytes], quote: str) -> str:
-    """Of DuckDB's proposals, the one under which most rows are as long as the header."""
+    """The delimiter under which most rows have as many cells as the header.
+
+    If several candidates occur in the sample, the one that DuckDB's sniffer proposes wins a tie.
+    """
     sample = re.sub(rb'"[^"]*"', b"x", b"".join(lines[:_SAMPLE_ROWS]))
     present = [delimiter for delimiter in _DELIMITERS if delimiter.encode() in sample]
     if len(present) < 2:
@@ -117,7 +122,7 @@ def _is_table(lines: Sequence[bytes], delimiter: str, quote: str) -> bool:
 
 
 def _proposals(lines: Sequence[bytes]) -> Iterator[str]:
-    import duckdb  # Most files have only one candidate, and are spared its import.
+    import duckdb  # Imported late: most files have only one candidate delimiter.
 
     head = b"".join(lines[:_SAMPLE_ROWS])[:_SNIFFED_BYTES].decode(errors="replace")
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file:
@@ -142,7 +147,8 @@ def _header(rows: Sequence[_Row]) -> _Row:
     header = rows[_titles(rows)]
     values = [spelling.value(cell.replace(",", ".")) for cell in header.cells if cell]
     numbers = [value for value in values if type(value) in (int, float)]
-    counting = numbers == list(range(len(numbers))) and len(numbers) > 1  # As pandas names them.
+    # pandas names unnamed columns 0, 1, 2, ..., so such a row is a header.
+    counting = numbers == list(range(len(numbers))) and len(numbers) > 1
     if not counting and (len(numbers) == len(values) or float in map(type, numbers)):
         raise ReadError(
             f"row {header.number} holds numbers where the names of columns should be. "
@@ -156,7 +162,7 @@ def _could_be_names(row: _Row) -> bool:
 
 
 def _widened(header: _Row, body: Sequence[_Row]) -> list[str]:
-    """The header's cells. It may differ from the rows in how many empty cells it ends with."""
+    """The header's cells, with trailing empty cells added or removed to match the rows' width."""
     width = _most_common(len(row.cells) for row in body) or len(header.cells)
     filled = any(row.extent > len(header.cells) for row in body if len(row.cells) == width)
     return (

@@ -1,4 +1,4 @@
-"""Finds where the rows of a CSV file end. A line break inside a quoted cell ends none."""
+"""Finds where the rows of a CSV file end, skipping line breaks inside quoted cells."""
 
 import dataclasses
 import functools
@@ -25,9 +25,10 @@ class Quoting:
     """Empty if no cell is quoted."""
 
     def whole_rows(self, data: bytes, final: bool, row: int) -> tuple[int, int]:
-        """How many bytes and how many rows of ``data`` are complete. It starts with row ``row``.
+        """The length in bytes of the complete rows at the start of ``data``, and their number.
 
-        Unless it is the ``final`` part of its file, anything may follow it.
+        ``row`` is the number of the first row, for errors. Unless ``data`` is the ``final`` part of
+        its file, its last row may be incomplete.
         """
         end = len(data)
         if not final:  # A last CR may be half of a CRLF.
@@ -47,13 +48,16 @@ class Quoting:
         return end, rows + _line_breaks(data, outside, end)
 
     def tidy(self, data: bytes) -> bytes:
-        """Without spaces before opening quotes, which Arrow would take for plain text."""
+        """Removes spaces before opening quotes, or Arrow would read those quotes as text."""
         if not self.quote or self.quote not in data or not self._patterns.padded.search(data):
             return data
         return self._patterns.padded_cell.sub(rb"\1", data)
 
     def _long_cells(self, data: bytes, end: int) -> Iterator[tuple[int, int | None]]:
-        """Where each quoted cell starts and stops, if it is not a plain one within one line."""
+        """The start and stop of each quoted cell that is multi-line, padded or malformed.
+
+        The stop is None if the quote is not closed before ``end``.
+        """
         if not self.quote or self.quote not in data:
             return
         patterns, at = self._patterns, 0

@@ -16,17 +16,18 @@ from shardwright.core.batch import Indexes
 from shardwright.core.cells import NO_CELLS, Cells
 from shardwright.core.example import INT64_RANGE
 
-# What pandas takes for a gap, and the other errors of spreadsheets and databases.
+# The texts that mean a missing value by default: those of pandas, and database dumps' \N.
 NULLS = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "#N/A N/A", "<NA>", "NULL", "null", "None", "\\N"),
     *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
-# With a leading zero it is a code. With an exponent past any float's it is one too, as 12E345 is.
+# A number. Texts with a leading zero (007) or an exponent of 100 or more (12E345) do not
+# match: they are codes, such as product ids, and stay text.
 NUMBER = (
     r"[+-]?(?:(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE](?:-\d+|\+?0*\d?\d))?|(?i:inf|infinity))"
 )
 BOOLEAN = "(?i:true|false)"
-# A thousand and more in one country, and little more than one in another.
+# A number such as 1,234, which means 1234 or 1.234 depending on the locale.
 AMBIGUOUS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 _WHOLE = r"[+-]?\d+"
@@ -39,7 +40,7 @@ _MINUS = "\u2212"
 
 
 def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
-    """The mark of a file, if its first rows show one and not the other."""
+    """The decimal mark, "." or ",". None if the sampled columns show neither, or both."""
     marks = set[str]()
     point, comma = (re.compile(_STYLES[mark]).fullmatch for mark in ".,")
     for column in columns:
@@ -75,7 +76,7 @@ def read(texts: pa.Array, nulls: Sequence[str], mark: str | None) -> Cells:
 
 
 def narrowed(cells: Cells) -> Cells:
-    """With the type that the cells would have had without those that `Cells.keep` left out."""
+    """Infers the cells' type again, after `Cells.keep` has filtered out some rows."""
     if cells.spelled is None or not len(cells.rows):
         return cells
     plain = cells.items if cells.kind == "text" else cells.spelled
@@ -95,7 +96,7 @@ def value(text: str) -> Any:
 
 
 def _respell(texts: pa.Array, mark: str | None) -> pa.Array:
-    """Numbers get a decimal point and lose their grouping, unless they could mean two things."""
+    """Rewrites numbers with a decimal point and no thousands separators, unless ambiguous."""
     data = strings.uncut(texts)[0].tobytes()
     if _MINUS.encode() in data:
         texts = pc.replace_substring_regex(texts, f"^{_MINUS}", "-")
@@ -125,7 +126,7 @@ def _is_bare(data: NDArray[np.uint8]) -> bool:
 
 
 def _typed(texts: pa.Array) -> pa.Array:
-    # Arrow is slow to refuse a column, and would read 007 and 0x7 as numbers.
+    # Check before casting: a failing Arrow cast is slow, and Arrow reads 007 and 0x7 as numbers.
     if isinstance(first := value(texts[0].as_py()), str):
         return texts
     if isinstance(first, bool):
@@ -139,7 +140,8 @@ def _typed(texts: pa.Array) -> pa.Array:
         if bare and type(first) is int and b"." not in (content := data.tobytes()):
             return (_unsigned(texts) if b"+" in content else texts).cast(pa.int64())
         numbers = texts.cast(pa.float64())
-        if np.abs(numbers.to_numpy()).max() >= 2.0**63:  # A whole number past int64 is a code.
+        # An integer beyond int64 is an id: the cast below then fails, and the column stays text.
+        if np.abs(numbers.to_numpy()).max() >= 2.0**63:
             _unsigned(texts.filter(strings.matches(texts, _WHOLE))).cast(pa.int64())
         return numbers
     return texts
@@ -150,7 +152,7 @@ def _unsigned(texts: pa.Array) -> pa.Array:
 
 
 def _has_code(data: NDArray[np.uint8], lengths: Indexes) -> bool:
-    """Whether some bare cell has a leading zero."""
+    """Whether any cell has a leading zero, as 007 does. The cells must pass `_is_bare`."""
     starts = np.zeros(len(data), bool)
     starts[lengths[:-1].cumsum()] = starts[0] = True
     leading = starts[:-1].copy()

@@ -16,12 +16,14 @@ _STORED = {"int64": pa.int64(), "float": pa.float64(), "bytes": pa.large_binary(
 
 
 class Cast(NamedTuple):
+    """A column after `cast`, and its misfits: the rows whose values do not fit its type."""
+
     cells: Cells
-    """Of int64, float64 that fits float32, or bytes. A misfit's row may hold anything."""
+    """Items are int64, float64 within float32's range, or bytes. Ignore those of misfits."""
     misfits: dict[int, str]
     """For each row that does not fit, why."""
     holes: bool = False
-    """Whether missing items were left out of lists."""
+    """Whether holes (missing items inside a list) were left out of their lists."""
 
 
 def cast(cells: Cells, column: Column) -> Cast:
@@ -48,7 +50,7 @@ def cast(cells: Cells, column: Column) -> Cast:
 
 
 def _at_once(cells: Cells, kind: Kind) -> pa.Array | None:
-    """The common cases, in which every item fits."""
+    """Casts the whole array, in the common cases where every item fits. Otherwise None."""
     match cells.kind, kind:
         case _, "text" | "binary" if cells.spelled is not None:
             return cells.spelled.view(pa.large_binary())
@@ -64,10 +66,14 @@ def _at_once(cells: Cells, kind: Kind) -> pa.Array | None:
 
 
 def _one_by_one(cells: Cells, kind: Kind, misfits: dict[int, str]) -> list[Any]:
-    """None stands for a misfit, or for a hole in a list that is not of floats."""
+    """Casts each item, and adds the rows that do not fit to ``misfits``.
+
+    A misfit gives None. A hole (a missing item inside a list) gives NaN in a list of floats, and
+    otherwise None.
+    """
     values = cells.values()
     if cells.spelled is not None and cells.kind != "text" and "respelled" not in cells.notes:
-        values = cells.spelled.to_pylist()  # It has every digit.
+        values = cells.spelled.to_pylist()  # The original text, which has lost no digits.
     hole = math.nan if kind == "float" else None
     results: list[Any] = []
     for row, value in zip(cells.owners.tolist(), values, strict=True):

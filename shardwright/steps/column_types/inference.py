@@ -23,7 +23,7 @@ _MOST_LISTED = 20
 
 
 def of_dataset(dataset: Manifest, location: str, selection: Selection) -> Schema:
-    """For ``--schema-from``."""
+    """The schema of an existing dataset, without the dropped columns, for ``--schema-from``."""
     try:
         columns = pydantic.TypeAdapter(list[Column]).validate_python(dataset.columns)
     except pydantic.ValidationError:
@@ -37,7 +37,10 @@ def check_target(schema: Schema, target: str | None) -> None:
 
 
 def infer(survey: Survey, selection: Selection, target: str | None, key: str | None) -> Schema:
-    """Raises `ShardwrightError` if an option names no column, or if the input is ambiguous."""
+    """Chooses the columns to write, and their types, from the survey of the whole input.
+
+    Raises `ShardwrightError` if an option names no column, or if the input is ambiguous.
+    """
     with explaining("the input"):
         check_width(len(survey.profiles))
     named = [("--drop", path) for path in selection.drop]
@@ -47,7 +50,7 @@ def infer(survey: Survey, selection: Selection, target: str | None, key: str | N
         if not any(fields.is_below(seen, _without_indexes(path, survey)) for seen in survey.seen):
             raise _unknown(flag, path, survey.seen)
     if not survey.rows:
-        return Schema([], (), survey.chunks)  # The audit says why.
+        return Schema([], (), survey.chunks)  # The audit will report why there are no rows.
 
     profiles = _without_empty_parents(survey.profiles)
     selectors = [found for s in selection.selectors for found in _expand(s, profiles, survey)]
@@ -73,13 +76,13 @@ def _without_indexes(path: str, survey: Survey) -> str:
 
 
 def _without_empty_parents(profiles: Mapping[str, Profile]) -> dict[str, Profile]:
-    """A null or an empty array, where other rows have documents, is no column of its own."""
+    """Drops a path that is only ever null or ``[]``, if other rows have fields below it."""
     parents = {path[: dot.start()] for path in profiles for dot in re.finditer(r"\.", path)}
     return {path: found for path, found in profiles.items() if found.kinds or path not in parents}
 
 
 def _expand(selector: Selector, profiles: Mapping[str, Profile], survey: Survey) -> list[Selector]:
-    """A nested document stands for all its fields."""
+    """Expands a selector of a nested document into one selector for each of its fields."""
     name, path, kind = selector
     if path in profiles:
         return [selector]

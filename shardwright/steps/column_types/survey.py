@@ -1,4 +1,4 @@
-"""The type pass: what all the values of each column have in common."""
+"""The type pass: reads the input and profiles each column, so that its type can be inferred."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -31,8 +31,12 @@ class Profile:
     is_list: bool = False
     notes: set[str] = dataclasses.field(default_factory=set)
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
-    """Of all ``values``, and of those that are a ``number``, ``ambiguous``, a ``word``, ``large``,
-    large and ``whole``, or ``rounded`` by float32."""
+    """How many values fall into each category.
+
+    ``values``: all. ``number``: numbers. ``ambiguous``: text such as 1,234. ``word``: other text.
+    ``large``: numbers beyond 2**24. ``whole``: large integers. ``rounded``: large numbers that
+    float32 would round.
+    """
     examples: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def add(self, other: Self) -> None:
@@ -43,6 +47,7 @@ class Profile:
             self.note(name, count, other.examples.get(name))
 
     def note(self, name: str, count: int, example: str | None = None) -> None:
+        """Adds to a category's count. Keeps its least example, so that order does not matter."""
         self.counts[name] = self.count(name) + int(count)
         if example is not None:
             example = example[:_LONGEST_EXAMPLE]
@@ -54,13 +59,15 @@ class Profile:
 
 @dataclasses.dataclass
 class Survey:
+    """What the type pass found in some chunks. `merge` combines surveys."""
+
     chunks: set[int] = dataclasses.field(default_factory=set)
     rows: int = 0
     """How many rows ``--where`` keeps."""
     seen: dict[str, None] = dataclasses.field(default_factory=dict)
-    """The paths of all columns, wanted or not, as far as the limit."""
+    """The paths of all columns, wanted or not. It stops growing once past `MAX_COLUMNS`."""
     profiles: dict[str, Profile] = dataclasses.field(default_factory=dict)
-    """Of the columns that may become features."""
+    """The profile of each column that may become a feature, by path."""
 
     def add(self, path: str, profile: Profile) -> None:
         if len(self.profiles) <= MAX_COLUMNS:  # One more than the limit is enough to refuse.
@@ -87,7 +94,7 @@ def of_chunk(chunk: Chunk, reader: Reader, selection: Selection, target: str | N
             if _may_be_wanted(path, named, selection):
                 cells = rows.cells(path)
                 cells = cells if every else spelling.narrowed(cells.keep(kept))
-                # A field that only other documents have is no column of these.
+                # A field that occurs only in documents which --where drops is not a column.
                 if len(cells.rows) or every or not rows.are_documents:
                     survey.add(path, profile(cells))
         with explaining(batch.ids.path):

@@ -1,6 +1,6 @@
 """Where TensorFlow's decoders are narrower or stricter than Pillow's.
 
-These checks err on the side of finding a fault, which costs a re-encoding and never a picture.
+These checks prefer false alarms: a fault only makes the picture be re-encoded, not rejected.
 """
 
 import re
@@ -48,7 +48,7 @@ def jpeg_header(data: bytes) -> tuple[int, int, bool]:
 
 
 def header_fault(image: Image.Image, data: bytes) -> str | None:
-    """What TensorFlow might stumble on, as far as the header shows."""
+    """Why TensorFlow might misread the picture, judging by its header. None if all is well."""
     match image.format:
         case "PNG":
             return None
@@ -67,13 +67,13 @@ def header_fault(image: Image.Image, data: bytes) -> str | None:
 
 
 def body_fault(image: Image.Image, data: bytes) -> str | None:
-    """What shows only in the rest of a picture that Pillow has decoded."""
+    """Like `header_fault`, for the data after the header. Pillow must have decoded ``image``."""
     try:
         if image.format == "PNG":
             _check_png(data)
         elif image.format == "GIF":
             _check_gif(image, data)
-    except Exception as error:  # Ours, and whatever Pillow raises on a later frame.
+    except Exception as error:  # The checks' own errors, and Pillow's on a later frame.
         return f"irregular {image.format} ({error})"
     finally:
         if image.tell():
@@ -108,7 +108,7 @@ def _png_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _check_png(data: bytes) -> None:
-    """Pillow skips checksums and stops at the last row. libpng reads to the end, by the book."""
+    """Checks a PNG as strictly as libpng. Pillow skips checksums and stops at the last row."""
     chunks = list(_png_chunks(data))
     width, height, bits, colour, *methods = struct.unpack(">IIBBBBB", chunks[0][1])
     # A lower-case first letter marks a chunk that a decoder may pass over.
@@ -123,7 +123,7 @@ def _check_png(data: bytes) -> None:
         if columns := len(range(left, width, across)):
             row = 1 + (columns * bits * _PNG_SAMPLES[colour] + 7) // 8
             expected += row * len(range(top, height, down))
-    # With the window that the stream declares, as libpng does.
+    # wbits=0 uses the window size in the zlib header, as libpng does.
     inflate = zlib.decompressobj(wbits=0)
     stream = b"".join(body for kind, body in chunks if kind == b"IDAT")
     if len(inflate.decompress(stream, expected + 1)) != expected or not inflate.eof:

@@ -1,6 +1,6 @@
 """Makes sure that TensorFlow will decode a picture, and finds the size that it will decode to.
 
-The judge is ``tf.io.decode_image(data, channels=3, expand_animations=False)``.
+The reference decoder is ``tf.io.decode_image(data, channels=3, expand_animations=False)``.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ class Picture(NamedTuple):
     orientation: int = 1
     """From EXIF. TensorFlow ignores it, so any value but 1 decodes turned or mirrored."""
     repair: str | None = None
-    """Why ``data`` is not the bytes that were given."""
+    """Why the picture was re-encoded. None if it needed no repair."""
 
 
 def check(data: bytes, depth: Check = "decode") -> Picture:
@@ -63,7 +63,7 @@ def _check_jpeg(data: bytes, depth: Check) -> Picture:
     height, width, has_exif = picture_formats.jpeg_header(data)
     _check_size(height, width)
     if depth == "decode":
-        # The smallest scale, 1/8, in grey: all of the entropy stream, and little of the rest.
+        # Decoding in grey at 1/8 scale is cheap, and still checks all the entropy-coded data.
         simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, strict=True)
     if has_exif:
         with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
@@ -94,7 +94,7 @@ def _check_size(height: int, width: int) -> None:
 @functools.cache
 def _formats() -> list[str]:
     Image.init()
-    # Pillow renders PostScript by running Ghostscript on it.
+    # EPS is left out, because Pillow would run Ghostscript on the input.
     return [name for name in Image.ID if name != "EPS"]
 
 
@@ -104,7 +104,7 @@ def _open(data: bytes) -> Image.Image:
 
 def _orientation(image: Image.Image) -> int:
     try:
-        # The base method, since PNG's own decodes the whole picture to look behind it.
+        # Call the base class, since PNG's getexif decodes all pixels to find EXIF after them.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
     except Exception:  # Damaged EXIF does no harm to the pixels.
         return 1
@@ -126,7 +126,7 @@ def _reencode(image: Image.Image, orientation: int) -> bytes:
 
 
 def _storable(image: Image.Image) -> Image.Image:
-    """The pixels in a mode that PNG has. Pillow's own conversion would clip deep greys to 255."""
+    """The pixels in a mode that PNG has. Pillow's own conversion would clip 16-bit greys to 255."""
     if image.mode.startswith("I"):
         greys = np.asarray(image)
         if greys.min() < 0 or greys.max() > 0xFFFF:

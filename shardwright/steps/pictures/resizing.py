@@ -27,7 +27,10 @@ _TURNS = {
 
 
 def resized(data: bytes, longest: int, depth: Check) -> Picture:
-    """A picture that already is such a JPEG stays as it is, and loses no quality."""
+    """The picture as an upright RGB JPEG with no side over ``longest``.
+
+    A picture that already meets this is not re-encoded, and so loses no quality.
+    """
     picture = pictures.check(data, "header")
     scale = min(1.0, min(longest, _LONGEST_JPEG_SIDE) / max(picture.height, picture.width))
     width, height = (max(1, round(side * scale)) for side in (picture.width, picture.height))
@@ -36,7 +39,8 @@ def resized(data: bytes, longest: int, depth: Check) -> Picture:
         if simplejpeg.decode_jpeg_header(picture.data)[2] == "YCbCr":
             if scale == 1 and picture.orientation == 1:
                 return pictures.check(data, depth)
-            # The decoder scales by eighths, and its strictness is the check.
+            # libjpeg downscales in steps of 1/8 while decoding. It raises on damaged data, so no
+            # separate check is needed.
             pixels = simplejpeg.decode_jpeg(picture.data, min_height=height, min_width=width)
             image = Image.fromarray(pixels)
     if image is None:

@@ -17,6 +17,8 @@ _STEPS = 600
 
 
 class Bar(NamedTuple):
+    """One bar of a stacked bar chart."""
+
     name: str
     total: int
     parts: list[float]
@@ -25,13 +27,13 @@ class Bar(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Ranking:
-    """All classes from the largest to the smallest, on a scale of powers of ten."""
+    """A chart of all classes' sizes, from the largest to the smallest, on a log scale."""
 
     outline: list[tuple[float, float]]
     levels: dict[int, float]
     """The height of each power of ten."""
     ranks: dict[int, float]
-    """Where some ranks lie along the width."""
+    """The ticks of the x axis: each one's rank, and its position as a share of the width."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +42,7 @@ class ClassCharts:
     """How many classes have any record."""
     median: int
     bars: dict[str, list[Bar]]
-    """By title."""
+    """The bar charts, by title."""
     ranking: Ranking | None
 
 
@@ -62,7 +64,7 @@ def of_classes(classes: Classes) -> ClassCharts:
 
 
 def of_sizes(sizes: Iterable[tuple[int, int]]) -> list[Bar]:
-    """The commonest sizes if a few cover all pictures, and otherwise ranges of the longest side."""
+    """A bar for each picture size or, if there are many sizes, for ranges of the longest side."""
     counts = collections.Counter(sizes)
     if len(counts) <= _ENDS_SHOWN:
         return _bars((f"{w:,} \u00d7 {h:,}", [count]) for (w, h), count in counts.most_common())
@@ -93,7 +95,8 @@ def _ranking(counts: Sequence[int]) -> Ranking:
     top = max(1, math.ceil(math.log10(counts[0])))
 
     def height(count: int) -> float:
-        return math.log10(2 * count) / math.log10(2 * 10**top)  # So that one record shows.
+        # Doubled, so that a class with one record has a height above zero.
+        return math.log10(2 * count) / math.log10(2 * 10**top)
 
     steps = spread(counts, _STEPS)
     outline = [

@@ -1,4 +1,4 @@
-"""Fills the report's template. It escapes all text, and the page may load and run nothing."""
+"""Renders the report's HTML. All text is escaped, and the page can fetch and run nothing."""
 
 import base64
 import os

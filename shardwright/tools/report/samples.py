@@ -1,4 +1,4 @@
-"""What the report reads beside the manifest. It is bounded, however large the dataset is."""
+"""Samples records and rejects for the report. It reads a bounded amount of any dataset."""
 
 import collections
 import dataclasses
@@ -42,7 +42,7 @@ class Listing:
     read: int
     first: list[dict[str, Any]]
     reasons: list[tuple[str, int]]
-    """The commonest among the lines that were read, with numbers and quoted values left out."""
+    """The commonest reasons in the lines read, with counts. Numbers and quoted text are masked."""
 
 
 def rows(dataset: Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -91,7 +91,7 @@ def _small(picture: bytes) -> bytes | None:
 
 
 def listing(dataset: Dataset, name: str) -> Listing | None:
-    """None if the list is empty."""
+    """Reads the head of the dataset's list ``name``, such as its rejects. None if it is empty."""
     if not (total := dataset.manifest.lists.get(name)):
         return None
     with dataset.folder.open(name) as file:
