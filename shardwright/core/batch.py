@@ -66,7 +66,7 @@ class Note(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """Neighbouring rows of one file, in input order. It goes on even when no row is left.
+    """Neighbouring rows of one file, in input order. It is passed on even when no row is left.
 
     Beam's cost for each element is a sixth of a picture's and many times a table row's, so rows
     travel some hundreds of kilobytes at a time. No document is cut between two batches.
@@ -91,7 +91,7 @@ class Batch:
         return cls(id, number, [], RowIds(np.empty(0, np.int64)), Stats(), is_last=True)
 
     def take(self, indexes: Sequence[int]) -> Self:
-        """With only these rows, and the same counts. Only `step.apply` drops rows lawfully."""
+        """With only these rows. The counts stay, so `check` fails if any row was left out."""
         chosen = np.asarray(indexes, np.int64)
         return dataclasses.replace(self, rows=pick(self.rows, chosen), ids=self.ids.take(chosen))
 

@@ -27,14 +27,14 @@ _KINDS = {type: kind for kind, type in ARROW_TYPES.items()}
 
 @dataclasses.dataclass(frozen=True)
 class Cells:
-    """The values of one column. A gap takes no room."""
+    """The values of one column. A missing value takes no room."""
 
     rows: Indexes
     """The rows that have a value, rising."""
     items: Any
     """An array of one of `ARROW_TYPES`, or a list of `field_values.plain` values."""
     sizes: Indexes | None = None
-    """For lists: how many of the items each row has. An item that is None is a hole."""
+    """For lists: how many of the items each row has. A missing item is None."""
     spelled: pa.Array | None = None
     """In a format without types: the text from which each item was read."""
     notes: frozenset[str] = frozenset()
@@ -88,7 +88,7 @@ class Columns:
         return self.count
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """Each row as a user's step sees it, with str, bool and datetime, and None for a gap."""
+        """Each row as a user's step sees it: with str, bool, datetime, and None where missing."""
         rows = [dict.fromkeys(self.cells) for _ in range(self.count)]
         for name, cells in self.cells.items():
             for row, value in by_row(cells, _python_values(cells.items, self.kinds[name])):

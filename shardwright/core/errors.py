@@ -1,4 +1,4 @@
-"""The errors that a user sees, and how they get back from a worker."""
+"""The errors that a user sees, and the form in which a worker reports one."""
 
 import dataclasses
 import errno

@@ -45,7 +45,7 @@ class Stats:
     """The schema by which a table was read."""
     warnings: list[str] = dataclasses.field(default_factory=list)
     hint: str | None = None
-    """For the error if no record results. It goes on from "none of 80 documents"."""
+    """Why there may be no record at all. The error puts "none of 80 documents" before it."""
 
     @property
     def rows(self) -> int:

@@ -116,7 +116,7 @@ class Input(pydantic.BaseModel):
 
 
 class Range(pydantic.BaseModel):
-    """Whole documents of one input. In a gzipped file, offsets count unpacked bytes."""
+    """A span of one input, as it is stored. In a gzipped file, offsets count unpacked bytes."""
 
     path: str
     start: int

@@ -89,7 +89,7 @@ class Recorder:
         self._span = both or span
 
     def count_classes(self, split: str, counts: Mapping[Any, int]) -> None:
-        """Adds to how often each label comes in a split. None, which is a gap, is no class."""
+        """Adds to how often each label comes in a split. A missing label is not counted."""
         held = self._classes.setdefault(split, collections.Counter())
         held.update(counts)
         if len(held) > _MOST_LABELS_HELD:

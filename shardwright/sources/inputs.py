@@ -74,7 +74,7 @@ def _found(pattern: str, suffixes: tuple[str, ...], storage: Storage) -> list[Fi
 def _suffixes(format: str | None) -> tuple[str, ...]:
     if format == "bson":
         return mongodump.SUFFIXES
-    from shardwright.sources import registry  # It imports Arrow, which a night may not need.
+    from shardwright.sources import registry  # Imports Arrow, which rebuild may not need.
 
     chosen = [source for source in registry.SOURCES if format in (None, source.name)]
     of_dumps = () if format else mongodump.SUFFIXES

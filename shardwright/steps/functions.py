@@ -61,7 +61,7 @@ def _call(function: Callable[[Row], Any], batch: Batch, result: Result) -> dict[
             try:
                 values[index] = function(dict(row))
             except MemoryError:
-                raise  # The machine must not decide what is in a dataset.
+                raise  # As a reject, it would make the dataset depend on the machine's memory.
             except Exception as error:
                 result.rejects.append(Remark(index, _reason(error)))
     return values
