@@ -8,6 +8,7 @@ import apache_beam as beam
 
 from shardwright.core import fields, step
 from shardwright.core.batch import Batch
+from shardwright.core.errors import UsageError
 from shardwright.planning.images_settings import PictureSettings
 from shardwright.planning.settings import recorded
 from shardwright.steps.pictures.extract import ExtractPictures
@@ -35,6 +36,9 @@ class ExtractImages(beam.PTransform):
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
         settings, (batches, found) = self._settings, dicts.as_batches(documents)
+        is_typed = found.request and found.request.options.typed and not found.is_mapped
+        if is_typed and not (found.options["feature"] or found.options["schema_from"]):
+            raise UsageError("a typed Read leaves binary fields out. Use Read(..., typed=False).")
         after = dataclasses.replace(
             found,
             options={**found.options, **recorded(settings)},

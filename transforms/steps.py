@@ -33,7 +33,7 @@ class FilterRows(beam.PTransform):
         self._function, self._reason = function, reason
 
     def default_label(self) -> str:
-        return f"FilterRows({label_from_callable(self._function)})"
+        return f"FilterRows({label_from_callable(self._function)}, {self._reason})"
 
     def display_data(self) -> dict[str, Any]:
         return {"reason": self._reason}

@@ -1,10 +1,11 @@
 """Serializes the rows of batches as ``tf.train.Example``, and gives each record its split."""
 
 import dataclasses
-from collections.abc import Mapping
 
 import apache_beam as beam
 
+from shardwright.sources.keys import DEFAULT_KEY
+from shardwright.steps.documents import TakeKeys
 from shardwright.steps.splitting import AssignSplits
 from shardwright.steps.to_examples import Encode, RejectUnknownLabels
 from transforms import steps
@@ -18,14 +19,22 @@ class BatchesToExamples(beam.PTransform):
     flow: Flow
     target: str | None
     labels: RejectUnknownLabels | None
-    shares: Mapping[str, float] | None
+    keys: TakeKeys | None
+    splits: AssignSplits | None
+
+    @property
+    def key_when_read(self) -> str | None:
+        """The field from which rows must take their split keys as they enter the flow."""
+        return (self.splits.split_key or DEFAULT_KEY) if self.splits and not self.keys else None
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         destination = self.flow.destination
         batches = steps.recheck_pictures(batches, self.flow)  # A plain Beam step may come before.
+        if self.keys:
+            batches |= steps.apply("TakeKeys", self.keys, destination)
         batches |= steps.apply("ToExamples", Encode(self.target), destination)
         if self.labels:
             batches |= steps.apply("CheckLabels", self.labels, destination)
-        if self.shares:
-            batches |= steps.apply("Split", AssignSplits(self.shares), destination)
+        if self.splits:
+            batches |= steps.apply("Split", self.splits, destination)
         return batches

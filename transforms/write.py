@@ -16,9 +16,11 @@ from shardwright.dataset.description import Specification
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Owner, Run
 from shardwright.planning.settings import OutputSettings, check_split_key, recorded
-from shardwright.sources import keys, memory
+from shardwright.sources import memory
 from shardwright.sources.inputs import Listing
+from shardwright.steps.documents import TakeKeys
 from shardwright.steps.pictures.features import DEFAULT_TARGET
+from shardwright.steps.splitting import AssignSplits
 from shardwright.steps.to_examples import RejectUnknownLabels
 from shardwright.storage import folders
 from transforms import dicts, runners, storage
@@ -62,14 +64,11 @@ class WriteDataset(beam.PTransform):
         _check_locations(flow, settings, traits, rows.pipeline)
         spec = self._specification(flow, settings)
         run = _new_run(settings, traits, self._supervisor, flow.rows_in_memory is not None)
-        _tell_earlier_steps(flow, run, settings, spec.options["split_key"], traits.workers)
+        encode = self._to_examples(flow, settings, spec)
+        _tell_earlier_steps(flow, run, settings, encode.key_when_read, traits.workers)
         listing, to = _list_inputs(flow, run, self._supervisor), flow.destination
 
-        labels = None
-        if spec.classes and settings.classes and settings.target:
-            known = set(map(str, spec.classes.values))
-            labels = RejectUnknownLabels(known, settings.target, settings.classes)
-        batches |= "ToExamples" >> BatchesToExamples(flow, settings.target, labels, settings.split)
+        batches |= "ToExamples" >> encode
         results = [flow.entered] if flow.entered else []
         if settings.sorts:
             seed, size = settings.seed if settings.shuffle else None, listing and listing.size
@@ -91,6 +90,17 @@ class WriteDataset(beam.PTransform):
         )
         return results | beam.Flatten() | "Commit" >> CommitDataset(commit, flow, listing)
 
+    def _to_examples(
+        self, flow: Flow, settings: OutputSettings, spec: Specification
+    ) -> BatchesToExamples:
+        labels = None
+        if spec.classes and settings.classes and settings.target:
+            known = set(map(str, spec.classes.values))
+            labels = RejectUnknownLabels(known, settings.target, settings.classes)
+        late = TakeKeys(self._split_key) if self._split_key and flow.is_mapped else None
+        splits = AssignSplits(settings.split, spec.options["split_key"]) if settings.split else None
+        return BatchesToExamples(flow, settings.target, labels, late, splits)
+
     def _specification(self, flow: Flow, settings: OutputSettings) -> Specification:
         split_key = self._split_key or flow.options.get("split_key")
         if (flow.options.get("split_key") or split_key) != split_key:
@@ -107,6 +117,7 @@ class WriteDataset(beam.PTransform):
             target=target,
             classes=classes,
             has_pictures=flow.picture_check is not None,
+            has_schema=not (flow.picture_check or flow.is_mapped),
             named_features=list(dict.fromkeys([*flow.named_features, *named])),
             dedupe=settings.dedupe,
             tfds=settings.tfds,
@@ -165,7 +176,7 @@ def _tell_earlier_steps(
         raise UsageError("each WriteDataset needs a Read, and steps, of its own.")
     to.run, to.scratch, to.overwrite = run, run.scratch.location, settings.overwrite
     to.shard_size, to.workers = settings.shard_size, workers
-    to.split_key = (split_key or keys.DEFAULT_KEY) if settings.split else None
+    to.split_key = split_key
     if not (flow.is_mapped or _is_default_target(flow, settings.target)):
         to.target = settings.target
 

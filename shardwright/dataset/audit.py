@@ -71,8 +71,10 @@ def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | N
 def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> ShardwrightError:
     """The error for a run that has no record."""
     documents, filtered = counted(stats.read, "document"), stats.counts["filtered"]
-    cause = f"none of {documents} has any value" if stats.read else "there are no documents"
-    if stats.hint and not stats.features:
+    cause = "there are no documents"
+    if stats.encoded and not stats.features:
+        cause = f"none of {counted(stats.encoded, 'row')} has any value"
+    elif stats.hint and not stats.features:
         cause = f"none of {documents} {stats.hint}"
     elif reject:
         cause = f"everything{' else' * bool(filtered)} was rejected, such as {reject}"
@@ -80,6 +82,8 @@ def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> Shar
         reasons = [name.partition(REASON_MARK)[2] for name, count in stats.counts.items() if count]
         who = some([f"the filter {reason!r}" for reason in reasons if reason]) or "--where"
         cause = f"{who} left out {counted(filtered, 'row')} of {stats.read + stats.added:,}"
+    elif stats.read:
+        cause = f"none of {documents} has any value"
     advice = "" if cause.endswith(".") else ". Check the input."
     source = f" from {some(paths)}" if paths else ""
     return ShardwrightError(f"no records to write{source}: {cause}{advice}")

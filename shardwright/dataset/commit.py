@@ -75,7 +75,7 @@ class Commit:
         records = sum(shard.records for result in found for shard in result.shards)
         stats = description.input_stats(found)
         reject = next((result.first_reject for result in found if result.first_reject), None)
-        if not records:
+        if not (records and stats.features):
             raise audit.nothing_to_write(stats, reject, [file.path for file in plan.files()])
         audit.check_rejects(records, stats, self.max_rejects, reject)
         return found

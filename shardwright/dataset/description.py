@@ -33,6 +33,8 @@ class Specification:
     classes: manifest.Classes | None
     """Those that ``--classes`` lists."""
     has_pictures: bool
+    has_schema: bool
+    """Whether the features are still the columns that were read, if a table was."""
     named_features: Sequence[str]
     """Features that were asked for, and so deserve a warning if no record has them."""
     dedupe: bool
@@ -62,6 +64,8 @@ def describe(
     described, warnings = _classes(spec, spec.classes or earlier, counts, splits, features)
     warnings += [f"{name} got no records" for name, split in splits.items() if not split.records]
     warnings += [f"no record has {name}" for name in spec.named_features if name not in features]
+    if spec.has_pictures and (picture := features.get(manifest.PICTURE)) and picture.missing:
+        warnings.append(f"some records lack {manifest.PICTURE}, so it is loaded as plain bytes")
     of_chunks = (line for result in found for line in result.stats.warnings)
     dataset = manifest.Manifest(
         format_version=1,
@@ -72,7 +76,7 @@ def describe(
         compression=spec.compression,
         features=features,
         target=spec.target if spec.target in features else None,
-        columns=total.columns,
+        columns=total.columns if spec.has_schema else None,
         warnings=[*header.warnings, *dict.fromkeys(of_chunks), *warnings],
         statistics=statistics,
         lists={name: statistics.get(statistic, 0) for statistic, name in lists.items()},

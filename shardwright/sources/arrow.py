@@ -18,7 +18,7 @@ class ArrowSource(RowGroupSource):
 
     def open(self, stream: IO[bytes], size: int) -> Sequence[int]:
         stream.seek(0)
-        head, self._bytes = stream.read(len(self.signature)), stream
+        head, self._bytes, self._size = stream.read(len(self.signature)), stream, size
         if head.startswith(b"FEA1"):
             raise pa.ArrowInvalid("it is of Feather's version 1. Save it again, as version 2")
         self._file = pa.ipc.open_file(stream) if head == self.signature else None
@@ -39,4 +39,5 @@ class ArrowSource(RowGroupSource):
             yield self._file.get_batch(group)
         else:
             self._bytes.seek(0)
-            yield from pa.ipc.open_stream(self._bytes)
+            while self._bytes.tell() < self._size:  # Several streams may stand end to end.
+                yield from pa.ipc.open_stream(self._bytes)

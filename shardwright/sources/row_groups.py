@@ -72,6 +72,8 @@ class RowGroupSource(Source):
     def _edges(self, content: IO[bytes]) -> list[int]:
         """Divides all of the file's bytes among the row groups."""
         size = content.seek(0, os.SEEK_END)
+        if not size:
+            raise pa.ArrowInvalid("it is empty")
         sizes = self.open(content, size)
         if (sizes and min(sizes) < 0) or sum(sizes[:-1]) >= size:
             raise pa.ArrowInvalid("its index is damaged")

@@ -1,4 +1,4 @@
-"""The first step for rows that get no schema: they become dicts, with their keys and names."""
+"""The steps that give rows without a schema their split keys and names."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class AsDocuments:
             except (ValueError, OverflowError) as error:
                 raise ReadError(f"a value has no form in Python: {error}.") from None
         found = keys.of_field(rows, self.split_key)[:count] if self.split_key else None
-        return Result(documents, keys=found, names=list(map(_name, documents)))
+        return Result(documents, keys=found, names=list(map(name_of, documents)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +49,26 @@ class AcceptDicts:
             else:
                 result.rejects.append(Remark(index, f"it is a {type(row).__name__}, not a dict"))
                 documents.append({})
-        result.names = list(map(_name, documents))
+        result.names = list(map(name_of, documents))
         if path := self.split_key:
             result.keys = [_key(fields.get(document, path)) for document in documents]
         return result
+
+
+@dataclasses.dataclass(frozen=True)
+class TakeKeys:
+    """For a split key that a user's function may have made. A row without it is a reject."""
+
+    split_key: str
+
+    def __call__(self, batch: Batch) -> Result:
+        found = [_key(fields.get(row, self.split_key)) for row in batch.rows]
+        reason = (
+            f"it has no {self.split_key} to be split by. A field of the input is Read's split_key"
+        )
+        kept = [row for row, key in zip(batch.rows, found, strict=True) if key is not None]
+        rejects = [Remark(index, reason) for index, key in enumerate(found) if key is None]
+        return Result(kept, rejects=rejects, keys=found)
 
 
 def _key(value: Any) -> str | None:
@@ -62,6 +78,7 @@ def _key(value: Any) -> str | None:
         return None  # If the value is still there in the end, its row is a reject.
 
 
-def _name(document: Mapping[str, Any]) -> int | str | None:
+def name_of(document: Mapping[str, Any]) -> int | str | None:
+    """See `RowIds.names`."""
     value = document.get(keys.DEFAULT_KEY)
     return value if value is None or isinstance(value, int) else str(value)[:_LONGEST_NAME]

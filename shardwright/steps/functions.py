@@ -12,9 +12,12 @@ from typing import Any
 import numpy as np
 
 from shardwright.core.batch import Batch, pick
+from shardwright.core.fields import MAX_DEPTH
 from shardwright.core.step import REASON_MARK, Remark, Result
+from shardwright.steps.documents import name_of
 
 Row = dict[str, Any]
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Map:
 
     def __call__(self, batch: Batch) -> Result:
         result = Result([])
-        # A function may give the same dict each time, so each is copied at once.
+        # A function may fill the same dict or array each time, so each is copied at once.
         mapped = _call(lambda row: _copied(self.function(row)), batch, result)
         for index, row in mapped.items():
             if isinstance(row, dict):
@@ -49,8 +52,19 @@ class Map:
         return result
 
 
-def _copied(row: Any) -> Any:
-    return dict(row) if isinstance(row, Mapping) else row
+def _copied(value: Any, depth: int = MAX_DEPTH) -> Any:
+    """A copy that shares nothing changeable. The pictures of a document share its lists."""
+    if type(value) in _IMMUTABLE or not depth:
+        return value
+    if isinstance(value, Mapping):
+        if _IMMUTABLE.issuperset(map(type, value.values())):
+            return dict(value)
+        return {name: _copied(item, depth - 1) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        if _IMMUTABLE.issuperset(map(type, value)):
+            return value[:]
+        return type(value)(_copied(item, depth - 1) for item in value)
+    return value.copy() if isinstance(value, np.ndarray | bytearray) else value
 
 
 def _call(function: Callable[[Row], Any], batch: Batch, result: Result) -> dict[int, Any]:
@@ -59,11 +73,12 @@ def _call(function: Callable[[Row], Any], batch: Batch, result: Result) -> dict[
     with _PRINTS.to_stderr():
         for index, row in enumerate(batch.rows):
             try:
-                values[index] = function(dict(row))
+                values[index] = function(_copied(row))
             except MemoryError:
                 raise  # As a reject, it would make the dataset depend on the machine's memory.
             except Exception as error:
-                result.rejects.append(Remark(index, _reason(error)))
+                details = {} if batch.ids.names else {"id": name_of(row)}
+                result.rejects.append(Remark(index, _reason(error), details))
     return values
 
 

@@ -1,6 +1,5 @@
 """Serializes dicts as Examples, whichever values a source or a user's step put into them."""
 
-import datetime
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -70,7 +69,7 @@ def as_builtin(value: Any) -> Any:
             return as_builtin(value.tolist())
         case int() if int(value) not in INT64_RANGE:
             raise MisfitError("a whole number does not fit int64")
-        case datetime.datetime() if value != value:  # pandas has a NaT.
+        case _ if type(value).__name__ in ("NAType", "NaTType"):  # The missing values of pandas.
             return None
         case bytearray() | memoryview():
             return bytes(value)

@@ -31,6 +31,8 @@ class AssignSplits:
     """The step that gives each of some `Examples` its split."""
 
     shares: Mapping[str, float]
+    split_key: str | None
+    """The field that the user named, if any."""
 
     def __call__(self, batch: Batch) -> Result:
         examples, result = batch.rows, Result(None)
@@ -39,6 +41,11 @@ class AssignSplits:
         if None in keys:
             lacking = [row for row, key in enumerate(keys) if key is None]
             result.observed.counts["documents_without_split_key"] = len(lacking)
+            if self.split_key:
+                warning = (
+                    f"rows that were read without {self.split_key} were split by their content."
+                )
+                result.observed.warnings.append(warning)
             for row in lacking:
                 keys[row] = checksums.Checksum(examples.records[row]).hexdigest()
         splits = assign(keys, self.shares)

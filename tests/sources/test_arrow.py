@@ -39,6 +39,7 @@ def saved(new=pa.ipc.new_file, table=TABLE, **options):
         ("no suffix", saved(compression="lz4"), 3),
         ("t.arrow.gz", gzip.compress(saved()), 1),
         ("stream.arrow", saved(pa.ipc.new_stream), 1),
+        ("two.arrows", b"".join(saved(pa.ipc.new_stream, t) for t in (TABLE[:99], TABLE[99:])), 1),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -71,12 +72,13 @@ def test_what_pandas_saves(tmp_path, build_table):
     [
         (saved()[:-20], "cannot be read as Arrow"),
         (saved(pa.ipc.new_stream)[:-200], "cannot be read as Arrow"),
+        (saved(pa.ipc.new_stream) + b"more", "cannot be read as Arrow"),
         (b"", "cannot be read as Arrow"),
         (b"a,b\n1,2\n", "cannot be read as Arrow"),
         (b"FEA1" + bytes(40), "version 1"),
         (saved(table=TABLE.slice(0, 0)), "there are no documents"),
     ],
-    ids=["cut file", "cut stream", "empty", "csv", "old", "no rows"],
+    ids=["cut file", "cut stream", "more", "empty", "csv", "old", "no rows"],
 )
 def test_a_file_without_rows_is_named(tmp_path, build_table, content, message):
     (tmp_path / "t.arrow").write_bytes(content)

@@ -150,7 +150,7 @@ def test_batches_that_became_dicts(dump, fails):
 
 
 STEPS = [
-    *(documents.AsDocuments, documents.AcceptDicts, ApplySchema),
+    *(documents.AsDocuments, documents.AcceptDicts, documents.TakeKeys, ApplySchema),
     *(functions.Filter, functions.Map, ExtractPictures, RecheckPictures),
     *(to_examples.Encode, to_examples.RejectUnknownLabels, splitting.AssignSplits),
 ]
@@ -173,6 +173,7 @@ def test_inside_each_step(tmp_path, dump, fails, monkeypatch, step, fault):
     (tmp_path / "classes.csv").write_text("category_id\n1000\n1001\n1002\n")
     others = {ApplySchema: Read(dump), documents.AcceptDicts: beam.Create([{"category_id": 1000}])}
     options = {"split": "a=80,b=20", "classes": tmp_path / "classes.csv", "target": "category_id"}
+    options["split_key"] = "category_id"
     fails(others.get(step) or chained(parts(dump)), **options)
 
 

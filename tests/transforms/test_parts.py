@@ -181,18 +181,19 @@ def test_a_changed_picture_is_checked_again(dump, out):
         4: {"img_raw": picture()[:400]},
         6: {"img_raw": Image.new("RGB", (2, 2))},
         8: {"height": 17},
+        12: {"img_raw": None},
         10: {"height": np.int8(16), "img_raw": bytearray(picture(100))},
     }
     change = MapRows(lambda row: row | changes.get(row["product_id"], {}))
     area = MapRows(lambda row: {"img_raw": row["img_raw"], "area": row["height"] * row["width"]})
-    dataset = run_bare(pictures_of(dump) | change | area | WriteDataset(out, max_rejects=3), out)
+    dataset = run_bare(pictures_of(dump) | change | area | WriteDataset(out, max_rejects=4), out)
     for row in rows(out):
         image = tf.io.decode_image(row["img_raw"], channels=3, expand_animations=False)
         assert image.shape == (row["height"], row["width"], 3)
         assert row["area"] == row["height"] * row["width"]
-    assert [line["id"] for line in listed(out / "rejects.jsonl")] == [4, 6, 8]
+    assert [line["id"] for line in listed(out / "rejects.jsonl")] == [4, 6, 8, 12]
     assert [line["id"] for line in listed(out / "repairs.jsonl")] == [2]
-    assert (dataset.records, dataset.picture) == (57, "img_raw")
+    assert (dataset.records, dataset.picture) == (56, "img_raw")
 
 
 def test_a_picture_that_a_plain_step_changes_is_checked_too(dump, out):
@@ -270,6 +271,46 @@ def test_dicts_may_enter_at_any_part(dump, out, build):
     assert dataset.fingerprint == build(dump, split="a=50,b=50", overwrite=True).fingerprint
 
 
+def test_a_function_changes_no_row_but_its_own(tmp_path, out):
+    dump, buffer = write_dump(tmp_path / "a.bson", [product(0, 3, tags=[1])]), np.zeros(2, int)
+
+    def tag(row):
+        row["tags"].append(9)
+        buffer[:] += 1
+        return row | {"calls": buffer}
+
+    steps = ExtractImages(feature="tags") | FilterRows(tag) | MapRows(lambda row: tag(row))
+    run_bare(Read(dump, typed=False) | steps | WriteDataset(out), out)
+    records = list(shardwright.records(out))
+    assert [row["tags"] for row in records] == [[1, 9]] * 3
+    assert len({row["calls"][0] for row in records}) == 3
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_a_split_key_may_come_from_a_function(dump, out, typed):
+    def built(user):
+        users = MapRows(lambda row: {"n": row["_id"], **user(row["_id"])})
+        write = WriteDataset(out, split="a=50,b=50", split_key="user")
+        return run_bare(Read(dump, typed=typed) | users | write, out)
+
+    with pytest.raises(Exception, match="it has no user to be split by"):
+        built(lambda _: {})
+    assert built(lambda n: {"user": n % 8}).columns is None
+    a, b = ({row["user"] for row in shardwright.records(out, split)} for split in "ab")
+    assert a and b and a | b == set(range(8)) and not a & b
+
+
+def test_a_split_key_that_was_not_read_is_warned_of(csv, out):
+    read = Read(csv, typed=False, split_key="user")
+    dataset = run_bare(read | WriteDataset(out, split="a=100"), out)
+    assert dataset.warnings == ["rows that were read without user were split by their content."]
+
+
+def test_records_without_any_feature_are_refused(csv, out):
+    with pytest.raises(Exception, match="none of 3 rows has any value"):
+        run_bare(Read(csv) | MapRows(lambda _: {"x": pd.NA, "y": pd.NaT}) | WriteDataset(out), out)
+
+
 def test_mixed_types_are_refused(out):
     with pytest.raises(Exception, match="x is float in some rows and int64 in others"):
         run_bare(beam.Create([{"x": 1}, {"x": 1.5}]) | WriteDataset(out), out)
@@ -293,4 +334,6 @@ def test_what_cannot_work_is_refused_as_the_pipeline_is_made(csv, out):
         _ = one | "second" >> WriteDataset(out, split="a=100")
     with pytest.raises(UsageError, match="needs typed=True"):
         Read(csv, typed=False, where="n=1")
+    with pytest.raises(UsageError, match="typed=False"):
+        _ = two | ExtractImages()
     assert not out.exists()

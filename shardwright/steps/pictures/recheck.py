@@ -23,7 +23,7 @@ class RecheckPictures:
         result = Result([], pictures=checked)
         known = batch.ids.pictures or [None] * len(batch.rows)
         for index, (row, picture) in enumerate(zip(batch.rows, known, strict=True)):
-            if row.get(PICTURE) is None:
+            if PICTURE not in row:
                 picture = None
             elif not (picture and _is_as_checked(row, picture)):
                 try:
