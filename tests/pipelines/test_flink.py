@@ -103,8 +103,9 @@ def test_both_task_managers_build_the_local_dataset(flink, sample, tmp_path):
     # A TaskManager holds all that a bundle gives on its heap, so records must stay in the workers.
     assert 0 < bytes_between_stages(flink) < dump.stat().st_size / 100
     plan = flink.ask(f"jobs/{latest_job(flink)['jid']}/plan")["plan"]["nodes"]
-    [read] = (node for node in plan if "ExtractImages" in node["description"])
-    assert [edge["ship_strategy"] for edge in read["inputs"]] == ["REBALANCE"]
+    fused = "{Read, ExtractImages, WriteDataset}"
+    [read] = (node for node in plan if fused in node["description"])
+    assert {edge["ship_strategy"] for edge in read["inputs"]} == {"REBALANCE"}
 
 
 @pytest.mark.parametrize("victim", ["TaskManager", "worker"])
