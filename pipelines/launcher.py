@@ -12,8 +12,15 @@ from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 
 from pipelines import runners
 from pipelines.runners.base import Runner
+from pipelines.terminal import DEBUG
 from shardwright.core.chunk import InputFile
-from shardwright.core.errors import ShardwrightError, UsageError, WrongGuessError, printable
+from shardwright.core.errors import (
+    Failure,
+    ShardwrightError,
+    UsageError,
+    WrongGuessError,
+    printable,
+)
 from shardwright.core.wording import some
 from shardwright.dataset import manifest, publishing, staged_plan
 from shardwright.dataset.manifest import Manifest
@@ -47,7 +54,12 @@ def run(
         raise UsageError("run takes a transform, as in run(Read(...) | WriteDataset(...)).")
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise UsageError(f"workers={workers!r}: give a whole number of 1 or more.")
-    return launch(transform, runners.pick(beam_flags, workers, shows_prints=True))
+    try:
+        return launch(transform, runners.pick(beam_flags, workers, shows_prints=True))
+    except (
+        OSError
+    ) as error:  # From an input that cannot be listed, or an output that cannot be made.
+        raise Failure.of(error).to_error() from error
 
 
 def _read_all(
@@ -86,6 +98,15 @@ class _Attempt:
         self.commit, self.run = self._end.commit, self._end.commit.run
 
     def launch(self, plan: Planner, proof: Proof, exact_split: bool = False) -> None:
+        """The launcher writes to the output too, so its errors get the same words as a worker's."""
+        try:
+            self._launch(plan, proof, exact_split)
+        except Exception as error:
+            if DEBUG or isinstance(error, ShardwrightError):
+                raise
+            raise Failure.of(error).to_error() from error
+
+    def _launch(self, plan: Planner, proof: Proof, exact_split: bool) -> None:
         runner, must_clear = self._runner, True
         try:
             publishing.begin(self.run, self.commit.overwrite, proof)

@@ -68,6 +68,10 @@ class Lock:
             folder = f"{versions.VERSIONS}{version}/"
             self.root.delete([folder + manifest.NAME])
             self.root.delete([folder])
+        # A run killed just after it has moved the pointer leaves staged files in its version.
+        self.root.delete(
+            f"{versions.VERSIONS}{name}/{manifest.STAGING}" for name in marked & listed
+        )
         self.root.delete([self._own])
 
 

@@ -62,7 +62,7 @@ def test_a_kill_at_each_step_of_publishing(tmp_path, rebuild):
         assert rebuild(*lines, workers=1).exit_code == 0
         assert_holds(tmp_path, today)
         statuses = [json.loads(path.read_text())["status"] for path in root.glob("runs/*")]
-        assert "running" not in statuses
+        assert "running" not in statuses and not [*root.glob("versions/*/.shardwright")]
         if not process.exitcode:
             break
     assert seen == sorted(seen) and min(seen.count(0), seen.count(1)) > 5

@@ -1,8 +1,10 @@
 """A user's pipeline under the launcher."""
 
+import errno
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import apache_beam as beam
 import pytest
@@ -76,6 +78,22 @@ def test_a_wrong_guess_is_read_again(tmp_path, runner):
 def test_the_output_is_locked(tmp_path, dump):
     with disk.locked(str(tmp_path / "out")), pytest.raises(LockedError):
         launcher.run(Read(dump) | WriteDataset(tmp_path / "out"))
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [(OSError(errno.ENOSPC, "No space"), "the disk is full"), (KeyError("a"), "the job failed")],
+)
+def test_the_launchers_own_errors_are_one_line(tmp_path, dump, monkeypatch, error, message):
+    monkeypatch.setattr(disk.LocalFolder, "move", mock.Mock(side_effect=error))
+    with pytest.raises(ShardwrightError, match=message):
+        launcher.run(Read(dump) | WriteDataset(tmp_path / "out"))
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_output_that_cannot_be_made_is_one_line(dump):
+    with pytest.raises(ShardwrightError, match="Not a directory"):
+        launcher.run(Read(dump) | WriteDataset(dump / "out"))
 
 
 def test_dicts_are_written_by_real_workers(tmp_path):
