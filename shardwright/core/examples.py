@@ -31,11 +31,16 @@ class Examples:
         records, labels = pick(self.records, indexes), pick(self.labels, indexes)
         return type(self)(records, labels, self.split_names, pick(self.splits, indexes))
 
-    @functools.cached_property
+    @property
     def by_split(self) -> list[tuple[str, Indexes, "Examples"]]:
         """For each split that has any: its name, the indexes of its records, and those records."""
         if self.splits is None:
+            # Cached, this would be a reference cycle, which keeps written records in memory.
             return [(self.split_names[0], np.arange(len(self)), self)]
+        return self._divided
+
+    @functools.cached_property
+    def _divided(self) -> list[tuple[str, Indexes, "Examples"]]:
         members = (np.flatnonzero(self.splits == at) for at in range(len(self.split_names)))
         named = zip(self.split_names, members, strict=True)
         return [(name, indexes, self.take(indexes)) for name, indexes in named if len(indexes)]

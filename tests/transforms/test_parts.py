@@ -1,6 +1,7 @@
 """A user's own pipeline, on a bare ``beam.Pipeline``."""
 
 import datetime
+import gc
 import gzip
 import io
 import json
@@ -309,6 +310,22 @@ def test_a_split_key_that_was_not_read_is_warned_of(csv, out):
 def test_records_without_any_feature_are_refused(csv, out):
     with pytest.raises(Exception, match="none of 3 rows has any value"):
         run_bare(Read(csv) | MapRows(lambda _: {"x": pd.NA, "y": pd.NaT}) | WriteDataset(out), out)
+
+
+@pytest.mark.parametrize("options", [{}, {"split": "a=50,b=50"}, {"shuffle": True}], ids=str)
+@pytest.mark.parametrize("typed", [False, True])
+def test_rows_are_freed_without_the_garbage_collector(dump, out, typed, options):
+    """It runs so seldom in a table's build that rows in a reference cycle double its memory."""
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        read = Read(dump) if typed else Read(dump, typed=False) | ExtractImages()
+        run_bare(read | WriteDataset(out, **options), out)
+        gc.collect()
+        assert not {"Batch", "Columns", "Examples"} & {type(x).__name__ for x in gc.garbage}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 def test_mixed_types_are_refused(out):
