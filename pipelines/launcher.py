@@ -56,9 +56,7 @@ def run(
         raise UsageError(f"workers={workers!r}: give a whole number of 1 or more.")
     try:
         return launch(transform, runners.pick(beam_flags, workers, shows_prints=True))
-    except (
-        OSError
-    ) as error:  # From an input that cannot be listed, or an output that cannot be made.
+    except OSError as error:  # An input cannot be listed, or the output cannot be made.
         raise Failure.of(error).to_error() from error
 
 

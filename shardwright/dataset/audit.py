@@ -71,7 +71,6 @@ def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | N
 def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> ShardwrightError:
     """The error for a run that has no record."""
     documents, filtered = counted(stats.read, "document"), stats.counts["filtered"]
-    cause = "there are no documents"
     if stats.encoded and not stats.features:
         cause = f"none of {counted(stats.encoded, 'row')} has any value"
     elif stats.hint and not stats.features:
@@ -84,6 +83,8 @@ def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> Shar
         cause = f"{who} left out {counted(filtered, 'row')} of {stats.read + stats.added:,}"
     elif stats.read:
         cause = f"none of {documents} has any value"
+    else:
+        cause = "there are no documents"
     advice = "" if cause.endswith(".") else ". Check the input."
     source = f" from {some(paths)}" if paths else ""
     return ShardwrightError(f"no records to write{source}: {cause}{advice}")

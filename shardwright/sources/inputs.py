@@ -46,11 +46,12 @@ def find(
     warnings = []
     if names := some(sorted(left_out.difference(file.path for file in matched))):
         warnings.append(f"{names}: left out, as the folder has other tables. Name it to read it.")
-    # A dataset has JSON files too, which a folder or a glob of the next build would find.
-    own = f"{output}/" if output and format != "bson" else ()
-    named = set(map(folders.absolute, patterns))
-    outside = [file for file in matched if file.path in named or not file.path.startswith(own)]
-    files = mongodump.select(_distinct(outside or matched), collection, storage.open)
+    if output and format != "bson":
+        # A dataset has JSON files too, which a folder or a glob of the next build would find.
+        named, own = set(map(folders.absolute, patterns)), f"{output}/"
+        outside = [file for file in matched if file.path in named or not file.path.startswith(own)]
+        matched = outside or matched
+    files = mongodump.select(_distinct(matched), collection, storage.open)
     return Listing([dataclasses.replace(f, index=at) for at, f in enumerate(files)], warnings)
 
 

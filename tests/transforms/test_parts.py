@@ -280,7 +280,7 @@ def test_a_function_changes_no_row_but_its_own(tmp_path, out):
         buffer[:] += 1
         return row | {"calls": buffer}
 
-    steps = ExtractImages(feature="tags") | FilterRows(tag) | MapRows(lambda row: tag(row))
+    steps = ExtractImages(feature="tags") | FilterRows(tag) | MapRows(tag)
     run_bare(Read(dump, typed=False) | steps | WriteDataset(out), out)
     records = list(shardwright.records(out))
     assert [row["tags"] for row in records] == [[1, 9]] * 3
@@ -319,7 +319,7 @@ def test_rows_are_freed_without_the_garbage_collector(dump, out, typed, options)
     gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
-        read = Read(dump) if typed else Read(dump, typed=False) | ExtractImages()
+        read = Read(dump) if typed else pictures_of(dump)
         run_bare(read | WriteDataset(out, **options), out)
         gc.collect()
         assert not {"Batch", "Columns", "Examples"} & {type(x).__name__ for x in gc.garbage}
