@@ -14,7 +14,7 @@ from collections.abc import Sequence
 import shardwright
 from pipelines import commands, flags
 from pipelines.terminal import DEBUG
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import Failure, ShardwrightError
 
 
 def parsers() -> tuple[flags.Parser, dict[str, flags.Parser]]:
@@ -56,8 +56,12 @@ def _terminate(number: int, frame: object) -> None:
     raise KeyboardInterrupt(number)
 
 
-def _explained(error: OSError) -> ShardwrightError:
-    return ShardwrightError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+def _explained(error: Exception) -> ShardwrightError:
+    if isinstance(error, ShardwrightError):
+        return error
+    if isinstance(error, OSError) and not error.filename:
+        return ShardwrightError(str(error))
+    return Failure.of(error).to_error()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -80,10 +84,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As in ``shardwright inspect out | head``.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except (ShardwrightError, OSError) as raised:
+    except Exception as raised:
         if DEBUG:
             raise
-        error = _explained(raised) if isinstance(raised, OSError) else raised
+        error = _explained(raised)
         print(f"shardwright: error: {error}", file=sys.stderr)
         return error.exit_code
     finally:

@@ -111,6 +111,7 @@ def _build(
         classes=decision.classes,
         basis=decision.basis,
         is_reusable=not reuse.obstacle(settings),
+        outdated_version=decision.outdated_version,
     )
     dataset = launcher.launch(command.pipeline(settings, supervisor), runner, decision.chunks)
     assert dataset, "the runner waits"

@@ -10,7 +10,7 @@ from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.manifest import Manifest
 from shardwright.planning.settings import OutputSettings
 from shardwright.planning.table_settings import ReadSettings, TableSettings
-from transforms import Read
+from transforms.read import ReadPreset
 from transforms.write import WritePreset
 
 __all__ = ["TableSettings", "run"]
@@ -29,7 +29,9 @@ def pipeline(settings: TableSettings, supervisor: Supervisor | None = None) -> b
     reading = settings.of(ReadSettings)
     if settings.rows is not None:
         reading["inputs"] = settings.rows
-    return Read(**reading) | WritePreset("table", supervisor, **settings.of(OutputSettings))
+    return ReadPreset(supervisor, **reading) | WritePreset(
+        "table", supervisor, **settings.of(OutputSettings)
+    )
 
 
 if __name__ == "__main__":

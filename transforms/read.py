@@ -16,6 +16,7 @@ from shardwright.core.chunk import Chunk
 from shardwright.core.errors import CountError, UsageError
 from shardwright.core.schema import Schema
 from shardwright.dataset import publishing, staged_plan, versions
+from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.staged_plan import Header, PlannedChunk, StagedPlan
 from shardwright.planning import chunking
 from shardwright.planning.request import Request
@@ -50,6 +51,8 @@ class Read(beam.PTransform):
             and ``schema_from``.
     """
 
+    _earlier = inference.NO_EARLIER
+
     def __init__(
         self, inputs: Any, *, typed: bool = True, format: str | None = None, **options: Any
     ) -> None:
@@ -70,6 +73,7 @@ class Read(beam.PTransform):
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         settings, destination = self._settings, Destination()
         read = ReadChunks.of(settings, self._typed, self._format, destination)
+        read.earlier = self._earlier
         options = recorded(settings)
         if not self._typed:  # Only what bears on documents.
             changed = settings.model_dump(exclude_defaults=True).keys()
@@ -78,6 +82,18 @@ class Read(beam.PTransform):
             }
         batches = (begin | read)["batches"]
         return flow.mark(batches, Flow(destination, read.request, self._rows, options=options))
+
+
+class ReadPreset(Read):
+    """`Read` for ``table``, which under ``rebuild`` may have a schema to bring up to date."""
+
+    def __init__(self, supervisor: Supervisor | None, **options: Any) -> None:
+        super().__init__(**options)
+        if supervisor and (outdated := supervisor.outdated()):
+            self._earlier = inference.Earlier.of(outdated)
+
+    def default_label(self) -> str:
+        return "Read"
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -89,6 +105,7 @@ class ReadChunks(beam.PTransform):
     schema: Schema | None
     """With a schema, there is no type pass."""
     destination: Destination
+    earlier: inference.Earlier = inference.NO_EARLIER
 
     @classmethod
     def of(
@@ -136,7 +153,7 @@ class ReadChunks(beam.PTransform):
             | "DealForTypes" >> beam.Reshuffle()
             | "Survey" >> flow.flat_map(destination, _survey, self.request.options, selection)
             | beam.CombineGlobally(survey.merge)
-            | "Infer" >> flow.flat_map(destination, _infer, selection)
+            | "Infer" >> flow.flat_map(destination, _infer, selection, self.earlier)
         )
 
 
@@ -183,8 +200,10 @@ def _survey(
     yield survey.of_chunk(chunk, Reader(options, STORAGE.open, _SURVEY_SHARE), selection, to.target)
 
 
-def _infer(found: survey.Survey, to: Destination, selection: Selection) -> Iterator[Schema]:
-    yield inference.infer(found, selection, to.target, to.split_key)
+def _infer(
+    found: survey.Survey, to: Destination, selection: Selection, earlier: inference.Earlier
+) -> Iterator[Schema]:
+    yield inference.infer(found, selection, to.target, to.split_key, earlier)
 
 
 class _ReadTableFn(FlowFn):

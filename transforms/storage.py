@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes
@@ -11,7 +11,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.core.errors import ShardwrightError, StoreError, UsageError
 from shardwright.storage import Storage, buckets
-from shardwright.storage.folders import FileInfo, Folder, is_remote
+from shardwright.storage.folders import FileInfo, Folder, IsWanted, is_remote
 
 _S3_READ = 1024 * 1024
 
@@ -20,18 +20,17 @@ class BeamStorage(Storage):
     def open(self, path: str) -> IO[bytes]:
         return _open(path) if is_remote(path) else super().open(path)
 
-    def find(self, pattern: str, is_wanted: Callable[[str], bool]) -> Iterator[FileInfo]:
+    def find(self, pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
         if not is_remote(pattern):
             return super().find(pattern, is_wanted)
         folder = pattern.rstrip("/")
         names_object = "/" in folder.partition("://")[2] and not pattern.endswith("/")
         found = _listing(pattern) if names_object else []
         depth = folder.count("/") + 1
-        found = found or [
-            file._replace(is_in_folder=True)
-            for file in _listing(f"{folder}/**")
-            if is_wanted(file.path.split("/", depth)[-1])
-        ]
+        for file in () if found else _listing(f"{folder}/**"):
+            *parents, name = file.path.split("/", depth)
+            if is_wanted(searched := "/".join(parents), name):
+                found.append(file._replace(found_in=searched))
         return iter(sorted(found))
 
     def glob(self, pattern: str) -> list[str]:

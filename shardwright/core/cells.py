@@ -39,6 +39,8 @@ class Cells:
     """In a format without types: the text from which each item was read."""
     notes: frozenset[str] = frozenset()
     """What the user should know of how the column was read."""
+    style: Any = None
+    """For a column of a CSV file: the `spelling.Style` of its numbers."""
 
     @property
     def kind(self) -> Kind | None:

@@ -23,6 +23,8 @@ class InputFile:
     revision: str | None = None
     digest: str | None = None
     """For ``rebuild``: the file's `Storage.revision`, and a hash of its content."""
+    partition: str = ""
+    """The partition folders that it lies in, such as ``year=2024/label=cat``."""
 
     @property
     def gzipped(self) -> bool:

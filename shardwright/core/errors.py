@@ -1,8 +1,13 @@
 """The errors that a user sees, and the form in which a worker reports one."""
 
+import contextlib
 import dataclasses
 import errno
+from collections.abc import Iterator
 from typing import Self
+
+# Starts the note in which an unforeseen exception has the path of the file that was being read.
+_ON_FILE = "while working on "
 
 
 class ShardwrightError(Exception):
@@ -52,6 +57,20 @@ class ReadError(Exception):
     """The rest of a file cannot be read. Whoever opened the file adds its name."""
 
 
+@contextlib.contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Gives a file's name to whatever stops the work on its rows."""
+    try:
+        yield
+    except ReadError as error:
+        raise ShardwrightError(f"{path}: {error}") from None
+    except ShardwrightError:
+        raise
+    except Exception as error:
+        error.add_note(_ON_FILE + path)
+        raise
+
+
 def printable(text: str) -> str:
     """Escapes line breaks and control codes, so that users' text cannot drive a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
@@ -81,12 +100,17 @@ class Failure:
             )
         if isinstance(error, OSError) and error.filename:
             return cls(ShardwrightError.__name__, f"{error.filename}: {error.strerror}")
-        return cls.unforeseen(": ".join(filter(None, (type(error).__name__, str(error)))))
+        notes = getattr(error, "__notes__", ())
+        path = next((note[len(_ON_FILE) :] for note in notes if note.startswith(_ON_FILE)), None)
+        return cls.unforeseen(": ".join(filter(None, (type(error).__name__, str(error)))), path)
 
     @classmethod
-    def unforeseen(cls, cause: str) -> Self:
-        advice = "Set SHARDWRIGHT_DEBUG=1 to see where it happened."
-        return cls(ShardwrightError.__name__, f"the job failed: {cause}. {advice}")
+    def unforeseen(cls, cause: str, path: str | None = None) -> Self:
+        place, advice = (
+            f" on {path}" if path else "",
+            "Set SHARDWRIGHT_DEBUG=1 to see the traceback.",
+        )
+        return cls(ShardwrightError.__name__, f"the job failed{place}: {cause}. {advice}")
 
     def to_error(self) -> ShardwrightError:
         return _KINDS.get(self.kind, ShardwrightError)(self.message)

@@ -15,6 +15,8 @@ _SPELLINGS: dict[str, Kind] = {
 }
 # How deeply documents may nest. MongoDB has the same limit.
 MAX_DEPTH = 100
+# Documents that use their values as keys have no end of columns.
+MAX_COLUMNS = 10_000
 
 
 class Selector(NamedTuple):
@@ -29,6 +31,9 @@ class Unreadable(NamedTuple):
     """Stands for a value that no feature can hold. It matters only if its field is wanted."""
 
     cause: str
+
+
+TOO_DEEP = Unreadable(f"it is nested past the limit of {MAX_DEPTH} levels")
 
 
 def parse_feature(text: str) -> Selector:
@@ -91,7 +96,7 @@ def _flatten(document: Mapping[str, Any], prefix: str, flat: dict[str, Any], dep
         elif not isinstance(value, dict | list):
             flat[path] = value
         elif depth <= 0:
-            flat[path] = Unreadable(f"it is nested past the limit of {MAX_DEPTH} levels")
+            flat[path] = TOO_DEEP
         elif isinstance(value, dict):
             _flatten(value, path + ".", flat, depth - 1)
         elif {dict, list}.isdisjoint(map(type, value)):
@@ -105,6 +110,8 @@ def _flatten_array(array: list[Any], path: str, depth: int) -> dict[str, list[An
     for item, element in zip(array, elements, strict=True):
         _flatten({path: item}, "", element, depth)
     lists: dict[str, list[Any]] = {name: [] for element in elements for name in element}
+    if len(lists) > MAX_COLUMNS:  # Each would get an item for each element.
+        return {path: [Unreadable(f"it has more fields than the limit of {MAX_COLUMNS:,} columns")]}
     for element in elements:
         for name, items in lists.items():
             found = element.get(name)

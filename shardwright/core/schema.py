@@ -1,9 +1,11 @@
 """Which features a table has, where each comes from, and its type."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from shardwright.core.fields import Kind
+
+NOT_IN_SCHEMA = "column {} is not in the schema, and was left out."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Schema:
     warnings: Sequence[str] = ()
     surveyed: set[int] | None = None
     """The indexes of the chunks that it was found from. None if it is another dataset's."""
+    binary: Collection[str] = ()
+    """The paths of the binary columns that it leaves out."""
 
     @property
     def given(self) -> bool:

@@ -14,6 +14,9 @@ from shardwright.core.example import FeatureType
 
 # An input that has gone wrong can have a new column to warn of in every row.
 _MOST_WARNINGS = 50
+# So that the same warning about each of many files leaves room for others.
+_MOST_OF_A_KIND = 10
+_MOST_LEFT_OUT = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Stats:
     columns: list[dict[str, Any]] | None = None
     """The schema by which a table was read."""
     warnings: list[str] = dataclasses.field(default_factory=list)
+    left_out_columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The columns of the input that become no feature, each with the reason."""
     hint: str | None = None
     """Why there may be no record at all. The error puts "none of 80 documents" before it."""
 
@@ -66,7 +71,11 @@ class Stats:
         self.hint = self.hint or other.hint
         for warning in other.warnings:
             if len(self.warnings) < _MOST_WARNINGS and warning not in self.warnings:
-                self.warnings.append(warning)
+                cause = warning.split(": ", 1)[-1]
+                if sum(known.endswith(cause) for known in self.warnings) < _MOST_OF_A_KIND:
+                    self.warnings.append(warning)
+        if len(self.left_out_columns) < _MOST_LEFT_OUT:
+            self.left_out_columns |= other.left_out_columns
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 
 from shardwright.core import batch as batches
 from shardwright.core.batch import Batch, Indexes, Note, RowIds
-from shardwright.core.errors import CountError
+from shardwright.core.errors import CountError, naming
 from shardwright.core.stats import Stats
 
 # A reason can quote a value of any size.
@@ -57,7 +57,8 @@ def apply(step: Step, batch: Batch, name: str) -> Batch:
     batches.check(batch, name)
     if not len(batch.rows):
         return dataclasses.replace(batch, rows=[])
-    result, ids = step(batch), batch.ids
+    with naming(batch.ids.path):
+        result, ids = step(batch), batch.ids
     if result.keys is not None or result.names is not None:
         ids = dataclasses.replace(
             ids, keys=result.keys or ids.keys, names=result.names or ids.names

@@ -22,6 +22,9 @@ class Supervisor(Protocol):
     def classes(self) -> manifest.Classes | None:
         """Classes that must keep their indexes."""
 
+    def outdated(self) -> manifest.Manifest | None:
+        """A table whose schema is to be kept, although older readers have found it."""
+
     def approve(
         self, dataset: manifest.Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run
     ) -> dict[str, Iterable[bytes]]:

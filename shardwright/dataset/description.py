@@ -19,6 +19,10 @@ from shardwright.tfrecord.shard_writer import StagedShard
 
 # The libraries that decide, beside input and options, which bytes a record or a shard has.
 _LIBRARIES = ("shardwright", "isal", "pillow", "pymongo", "simplejpeg")
+# Raise this with each fix that changes what some input becomes, so that no nightly build reuses
+# what was read wrongly. The first release, which did not record it, counts as 1.
+READER_VERSION = 2
+READERS = "readers"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +111,8 @@ def input_stats(found: Sequence[ChunkResult]) -> Stats:
 
 def versions() -> dict[str, str]:
     installed = (d for name in _LIBRARIES for d in importlib.metadata.distributions(name=name))
-    return {found.name.lower(): found.version for found in installed}
+    libraries = {found.name.lower(): found.version for found in installed}
+    return {**libraries, READERS: str(READER_VERSION)}
 
 
 def _splits(

@@ -9,19 +9,29 @@ from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
 from shardwright.dataset import class_lists, manifest, versions
+from shardwright.dataset.description import READER_VERSION, READERS
 from shardwright.dataset.manifest import Classes, Manifest
 from shardwright.dataset.staged_plan import PlannedChunk
 from shardwright.nightly import new_version
 from shardwright.nightly.recipes import Recipe
 from shardwright.planning import file_changes, reuse, reuse_index, reused_chunks
 from shardwright.planning.reused_chunks import LastVersion
-from shardwright.planning.settings import BuildSettings
+from shardwright.planning.settings import BuildSettings, recorded
+from shardwright.planning.table_settings import TableSettings
 from shardwright.sources import inputs
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
 # Under these options a table has other columns, so the current version's schema cannot be kept.
-_SHAPE_OF_A_TABLE = ("pipeline", "feature", "drop", "target")
+_SHAPE_OF_A_TABLE = (
+    "feature",
+    "drop",
+    "target",
+    "row_names",
+    "amounts",
+    "json_rows",
+    "json_orient",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +59,8 @@ class Decision:
     warnings: Sequence[str]
     plan: reuse.Plan | None
     """None if nothing has changed."""
+    outdated_version: str | None
+    """The version whose schema is kept, if older readers have found it."""
 
     @property
     def classes(self) -> Classes | None:
@@ -94,7 +106,7 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     found = file_changes.content_digests(revisions, root)
     listed = class_lists.read(settings.classes, settings.target or "") if settings.classes else None
     basis = reuse.basis(pipeline, settings, listed)
-    last = None
+    last = outdated = None
     plan: reuse.Plan | None = reuse.Plan("there is no version yet")
     if pointer.newest and pointer.current:
         newest, current = version(pointer.newest), version(pointer.current)
@@ -102,9 +114,12 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
         in_use = manifest.read(current) if pointer.current != pointer.newest else last.manifest
         same_schema = in_use.columns == last.manifest.columns
         plan = _plan(last, basis, settings, files, found, _full(orders, same_schema))
-        if not orders.new_schema and _keeps_schema(in_use, basis):
-            settings = settings.model_copy(update={"schema_from": current.location})
-    return Decision(settings, files, revisions, found, basis, pointer, last, stale, plan)
+        if not orders.new_schema and _keeps_schema(in_use, settings):
+            if in_use.versions.get(READERS) == str(READER_VERSION):
+                settings = settings.model_copy(update={"schema_from": current.location})
+            else:
+                outdated = pointer.current
+    return Decision(settings, files, revisions, found, basis, pointer, last, stale, plan, outdated)
 
 
 def _full(orders: Orders, same_schema: bool) -> str | None:
@@ -129,8 +144,8 @@ def _plan(
         return reuse.Plan(f"{some(changed)} changed")
     sizes = folder.list()
     whole = old.files <= sizes.keys() and all(sizes[s.name] == s.bytes for s in old.shards)
-    before = [reuse.identity(file.path, file.digest) for file in old.inputs]
-    after = [reuse.identity(file.path, found[file.path]) for file in files]
+    before = reuse.identities(old, index)
+    after = [reuse.Identity.of(file.path, found[file.path], file.partition) for file in files]
     if settings.limit and old.statistics["documents"] >= settings.limit:
         after = after[: len(before)]  # The files after these are not read.
     if before == after and whole:
@@ -140,10 +155,12 @@ def _plan(
     )
     if option := reuse.obstacle(settings):
         return reuse.Plan(f"{cause}, and under {option} every shard depends on all files")
-    return reuse.Plan(cause, reuse.match(old, [chunk.files for chunk in index.units], sizes, after))
+    return reuse.Plan(cause, reuse.match(old, index, sizes, after))
 
 
-def _keeps_schema(current: Manifest, basis: Mapping[str, Any]) -> bool:
-    was = {**current.options, "pipeline": current.pipeline}
-    same = all(was.get(name) == basis.get(name) for name in _SHAPE_OF_A_TABLE)
-    return bool(current.columns) and same and not basis["schema_from"]
+def _keeps_schema(current: Manifest, settings: BuildSettings) -> bool:
+    if not (current.columns and isinstance(settings, TableSettings)) or settings.schema_from:
+        return False
+    now, known = recorded(settings), TableSettings.model_fields
+    was = {name: current.options.get(name, known[name].default) for name in _SHAPE_OF_A_TABLE}
+    return all(now[name] == value for name, value in was.items())

@@ -31,6 +31,10 @@ class NewVersion:
     classes: manifest.Classes | None
     basis: dict[str, Any]
     is_reusable: bool
+    outdated_version: str | None
+
+    def outdated(self) -> Manifest | None:
+        return manifest.read(self._folder(name)) if (name := self.outdated_version) else None
 
     def approve(
         self, dataset: Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run

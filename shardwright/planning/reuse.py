@@ -7,13 +7,14 @@ import collections
 import dataclasses
 import posixpath
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from shardwright.core import checksums
 from shardwright.core.chunk import InputFile
 from shardwright.core.wording import counted, some
 from shardwright.dataset import description
 from shardwright.dataset.manifest import Classes, Manifest
+from shardwright.planning.reuse_index import Index
 from shardwright.planning.settings import BuildSettings, recorded
 
 
@@ -50,13 +51,31 @@ def basis(pipeline: str, settings: BuildSettings, classes: Classes | None) -> di
 
 def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """The keys whose values differ between two results of `basis`."""
-    return [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    readers = f"the version of {description.READERS}"
+    return [readers] if readers in changed else changed  # With them come options that are new.
 
 
-def identity(path: str, digest: str | None) -> tuple[str | None, str]:
-    """What files are matched by: the digest, and the suffix, which decides how they are parsed."""
-    stem, suffix = posixpath.splitext(path.lower())
-    return digest, posixpath.splitext(stem)[1] + suffix if suffix == ".gz" else suffix
+class Identity(NamedTuple):
+    """What files are matched by: all that decides which rows one gives."""
+
+    digest: str | None
+    suffix: str
+    partition: str
+
+    @classmethod
+    def of(cls, path: str, digest: str | None, partition: str) -> Self:
+        stem, suffix = posixpath.splitext(path.lower())
+        inner = posixpath.splitext(stem)[1] if suffix == ".gz" else ""
+        return cls(digest, inner + suffix, partition)
+
+
+def identities(old: Manifest, index: Index) -> list[Identity]:
+    """Those of a version's inputs."""
+    return [
+        Identity.of(file.path, file.digest, index.partitions.get(at, ""))
+        for at, file in enumerate(old.inputs)
+    ]
 
 
 def obstacle(settings: BuildSettings) -> str | None:
@@ -66,30 +85,27 @@ def obstacle(settings: BuildSettings) -> str | None:
 
 
 def match(
-    old: Manifest,
-    chunk_files: Sequence[Sequence[int]],
-    present: Mapping[str, int],
-    after: list[tuple[str | None, str]],
+    old: Manifest, index: Index, present: Mapping[str, int], after: list[Identity]
 ) -> dict[int, Group]:
-    """The groups to reuse, as in `Plan.reused`. ``after`` has the `identity` of each new input.
+    """The groups to reuse, as in `Plan.reused`. ``after`` are the new inputs.
 
-    ``chunk_files`` are each old chunk's inputs. ``present`` has the old version's files and sizes.
+    ``present`` has the old version's files and sizes.
     """
-    before = [identity(file.path, file.digest) for file in old.inputs]
+    before = identities(old, index)
     damaged = {shard.unit for shard in old.shards if present.get(shard.name) != shard.bytes}
     candidates = collections.defaultdict(list)
-    for group in _groups(chunk_files):
+    for group in _groups([chunk.files for chunk in index.units]):
         if damaged.isdisjoint(group.chunks) and old.lists.keys() <= present.keys():
             candidates[before[group.files.start]].append(group)
-    reused, index = {}, 0
-    while index < len(after):
-        for group in candidates[after[index]]:
-            stop = index + len(group.files)
-            if after[index:stop] == before[group.files.start : group.files.stop]:
-                reused[index], index = group, stop
+    reused, at = {}, 0
+    while at < len(after):
+        for group in candidates[after[at]]:
+            stop = at + len(group.files)
+            if after[at:stop] == before[group.files.start : group.files.stop]:
+                reused[at], at = group, stop
                 break
         else:
-            index += 1
+            at += 1
     return reused
 
 
@@ -108,7 +124,7 @@ def what_changed(old: Manifest, files: Sequence[InputFile], found: Mapping[str, 
         for kind, paths in kinds.items()
         if paths
     )
-    return ", ".join(described) or "the same files, in another order or number"
+    return ", ".join(described) or "the same files, in another order, number or partition"
 
 
 def _groups(chunk_files: Sequence[Sequence[int]]) -> list[Group]:

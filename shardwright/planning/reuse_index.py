@@ -28,6 +28,7 @@ class ChunkEntry(pydantic.BaseModel):
     """How many records ``features`` describes."""
     features: dict[str, FeatureStats]
     warnings: list[str]
+    left_out_columns: dict[str, str] = {}
 
     @pydantic.field_validator("features")
     @classmethod
@@ -46,6 +47,8 @@ class Index(pydantic.BaseModel):
     basis: dict[str, Any]
     """See `reuse.basis`."""
     units: list[ChunkEntry]
+    partitions: dict[int, str] = {}
+    """`InputFile.partition` for each input that has one, by its index."""
 
 
 def read(version: Folder) -> Index | None:
@@ -67,10 +70,16 @@ def lines(
         files = [span.file.index for span in chunk.spans]
         entries.append(
             ChunkEntry(
-                files=files, made=stats.encoded, features=stats.features, warnings=stats.warnings
+                files=files,
+                made=stats.encoded,
+                features=stats.features,
+                warnings=stats.warnings,
+                left_out_columns=stats.left_out_columns,
             )
         )
-    yield json.dumps(Index(basis=basis, units=entries).model_dump()).encode() + b"\n"
+    partitions = {file.index: file.partition for file in plan.files() if file.partition}
+    described = Index(basis=basis, units=entries, partitions=partitions)
+    yield json.dumps(described.model_dump()).encode() + b"\n"
     for index, own in by_chunk.items():
         for line in results.lines(results.CLASS_COUNTS, own, staging):
             yield json.dumps({"unit": index, **json.loads(line)}).encode() + b"\n"

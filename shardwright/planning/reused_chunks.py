@@ -75,6 +75,7 @@ class _Stager:
                 features=entry.features,
                 columns=old.columns,
                 warnings=entry.warnings,
+                left_out_columns=entry.left_out_columns,
             )
             for read in unit.inputs:
                 digest = int(read.digest, 16)

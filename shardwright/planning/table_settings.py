@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, PrivateAttr
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from shardwright.core import fields
 from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
@@ -79,7 +79,11 @@ class TextSettings(Settings):
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = option(
         None, "CHAR", "what separates cells (default: detected)"
     )
-    quote: Literal['"', "'", "none"] = option('"', "CHAR|none", "what encloses a cell")
+    quote: Literal['"', "'", "none", "strict"] = option(
+        '"',
+        "CHAR|none|strict",
+        'what encloses a cell; strict is ", even around lines that look like rows',
+    )
     decimal: Literal[".", ","] | None = option(None, ".|,", "the decimal mark (default: detected)")
     header_row: int | None = option(
         None, "N", "the row with the column names, or 0 for none (default: detected)", ge=0, le=100
@@ -89,6 +93,18 @@ class TextSettings(Settings):
     )
     null: Texts = option(
         (), "TEXT", "what stands for a missing value, in place of NA and its kin (repeatable)"
+    )
+    row_names: bool = Field(
+        default=False, description="each CSV row starts with a cell that the header lacks, as in R"
+    )
+    amounts: bool = Field(
+        default=False, description="read CSV cells such as $1,234.50 and 12% as 1234.5 and 0.12"
+    )
+    json_rows: str | None = option(
+        None, "PATH", "the field of a JSON object that holds the table, such as data", min_length=1
+    )
+    json_orient: Annotated[Literal["records", "columns", "index", "split"], ANY_CASE] = option(
+        "records", "records|columns|index|split", "how JSON holds a table, as in pandas' to_json"
     )
 
 

@@ -5,7 +5,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from shardwright.sources.arrow_rows import rows_at_once
+from shardwright.sources.arrow_rows import longest_in_dictionaries, rows_at_once
 from shardwright.sources.row_groups import RowGroupSource
 
 
@@ -26,12 +26,16 @@ class ArrowSource(RowGroupSource):
         return [size // count for _ in range(count)]
 
     def count(self, group: int) -> int:
-        return sum(batch.num_rows for batch in self._stored(group))
+        resumed = self._bytes.tell()  # A stream may be counted in the middle of its read.
+        rows = sum(batch.num_rows for batch in self._stored(group))
+        self._bytes.seek(resumed)
+        return rows
 
     def batches(self, group: int) -> Iterator[pa.RecordBatch]:
         for batch in self._stored(group):
             batch.validate(full=True)  # Arrow trusts the offsets in a file.
-            rows = rows_at_once(batch.num_rows, batch.num_columns, batch.nbytes)
+            longest = longest_in_dictionaries(batch.columns)
+            rows = rows_at_once(batch.num_rows, batch.num_columns, batch.nbytes, longest)
             yield from (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
 
     def _stored(self, group: int) -> Iterator[pa.RecordBatch]:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardwright.core import field_values, fields
+from shardwright.core.batch import Indexes, pick
 from shardwright.core.cells import ARROW_TYPES, NO_CELLS, Cells
 from shardwright.core.fields import Unreadable
 from shardwright.sources.rows import Rows
@@ -48,6 +49,10 @@ class DocumentRows(Rows):
 
     def documents(self) -> list[dict[str, Any]]:
         return self._documents
+
+    def only(self, indexes: Indexes) -> Rows:
+        decoded = zip(self.positions[indexes], pick(self._documents, indexes), strict=True)
+        return DocumentRows(list(decoded), self._nulls)
 
 
 def to_rows(decoded: Iterable[Decoded], nulls: Sequence[str]) -> Iterator[Rows]:

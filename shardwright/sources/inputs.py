@@ -1,12 +1,15 @@
 """From what the user typed to the files that a build reads."""
 
 import dataclasses
+import itertools
 import os
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
+from shardwright.sources import warehouses
 from shardwright.sources.bson import mongodump
 from shardwright.storage import Storage, folders
 from shardwright.storage.folders import FileInfo
@@ -16,10 +19,20 @@ from shardwright.storage.folders import FileInfo
 _FIRST_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 
 
+_HIDDEN = "hidden"
+_BOOKKEEPING = "an engine's marker, log or unfinished work"
+_UNCOMMITTED = "not in the log of the Spark stream"
+_OTHER_FORMAT = "not named as a format that is read"
+_LATER_FORMAT = "Arrow, in a folder that has other tables"
+_NOT_THE_COLLECTION = "not the collection's documents"
+
+
 @dataclasses.dataclass(frozen=True)
 class Listing:
     files: list[InputFile]
     warnings: list[str]
+    left_out: dict[str, str]
+    """The files and subfolders that were found and are not read, each with the reason."""
 
     @property
     def size(self) -> int:
@@ -34,42 +47,122 @@ def find(
     output: str | None = None,
 ) -> Listing:
     """The inputs of a build, numbered in order."""
-    suffixes, matched, left_out = _suffixes(format), list[FileInfo](), set[str]()
-    first = (*_with_gz(_FIRST_SUFFIXES), *mongodump.SUFFIXES)
-    for pattern in patterns:
-        found = _found(pattern, suffixes, storage)
-        later = {file.path for file in found if file.is_in_folder and not _ends(file.path, first)}
-        if len(later) < len(found):
-            left_out |= later
-            found = [file for file in found if file.path not in later]
-        matched += found
-    warnings = []
-    if names := some(sorted(left_out.difference(file.path for file in matched))):
-        warnings.append(f"{names}: left out, as the folder has other tables. Name it to read it.")
-    if output and format != "bson":
+    search = _Search(storage, _suffixes(format), reads_tables=format != "bson")
+    # A glob finds an engine's own files too, also one that a shell has turned into names.
+    markers = set(filter(warehouses.names_bookkeeping, patterns))
+    patterns = [pattern for pattern in patterns if pattern not in markers] or patterns
+    search.left_out |= dict.fromkeys(sorted(map(folders.absolute, markers)), _BOOKKEEPING)
+    by_pattern = {folders.absolute(pattern): search.tables(pattern) for pattern in patterns}
+    base = _common_folder([_start(pattern, found[0]) for pattern, found in by_pattern.items()])
+    matched = [file for found in by_pattern.values() for file in found]
+    markers = {file.path for file in matched if warehouses.is_bookkeeping(file.path[len(base) :])}
+    matched = search.without(matched, markers, _BOOKKEEPING) if len(matched) > 1 else matched
+    own = f"{output}/"
+    if output and search.reads_tables:
         # A dataset has JSON files too, which a folder or a glob of the next build would find.
-        named, own = set(map(folders.absolute, patterns)), f"{output}/"
-        outside = [file for file in matched if file.path in named or not file.path.startswith(own)]
+        outside = [f for f in matched if f.path in by_pattern or not f.path.startswith(own)]
         matched = outside or matched
-    files = mongodump.select(_distinct(matched), collection, storage.open)
-    return Listing([dataclasses.replace(f, index=at) for at, f in enumerate(files)], warnings)
+    if search.reads_tables and [file.path for file in matched] != list(by_pattern)[:1]:
+        parquet = (file for file in matched if _ends(file.path, (".parquet", ".parq")))
+        warehouses.refuse_logs_around(
+            (file.found_in or posixpath.dirname(file.path) for file in parquet), storage
+        )
+
+    distinct = _distinct(matched)
+    files = [
+        dataclasses.replace(file, index=at, partition=warehouses.partition(file.path[len(base) :]))
+        for at, file in enumerate(mongodump.select(distinct, collection, storage.open))
+    ]
+    reasons = {**search.left_out, **{file.path: _NOT_THE_COLLECTION for file in distinct}}
+    read = {file.path for file in files}
+    left_out = {
+        path: why for path, why in reasons.items() if not (path in read or path.startswith(own))
+    }
+    warnings = []
+    if names := some(sorted(path for path, why in left_out.items() if why == _LATER_FORMAT)):
+        warnings.append(f"{names}: left out, as the folder has other tables. Name it to read it.")
+    return Listing(files, warnings, left_out)
 
 
 def match(patterns: Iterable[str], suffixes: tuple[str, ...], storage: Storage) -> list[InputFile]:
     """The files that ``patterns`` name, in order. In a folder, those with one of ``suffixes``."""
-    return _distinct(file for pattern in patterns for file in _found(pattern, suffixes, storage))
+    search = _Search(storage, suffixes, reads_tables=False)
+    return _distinct(file for pattern in patterns for file in search.files(pattern))
 
 
-def _found(pattern: str, suffixes: tuple[str, ...], storage: Storage) -> list[FileInfo]:
-    def is_wanted(name: str) -> bool:
-        return _ends(name, suffixes) and not any(part.startswith(".") for part in name.split("/"))
+@dataclasses.dataclass
+class _Search:
+    """Looks into folders, and remembers what it has passed over."""
 
-    if not (found := list(storage.find(pattern, is_wanted))):
-        raise ShardwrightError(
-            f"{pattern} matches nothing. Name a file, a glob, "
-            f"or a folder with files such as *{suffixes[0]}."
-        )
-    return found
+    storage: Storage
+    suffixes: tuple[str, ...]
+    reads_tables: bool
+    left_out: dict[str, str] = dataclasses.field(default_factory=dict)
+    _streams: set[str] = dataclasses.field(default_factory=set)
+    """The folders in which the log of a Spark stream was seen."""
+
+    def files(self, pattern: str) -> list[FileInfo]:
+        if not (found := list(self.storage.find(pattern, self._is_wanted))):
+            raise ShardwrightError(
+                f"{pattern} matches nothing. Name a file, a glob, "
+                f"or a folder with files such as *{self.suffixes[0]}."
+            )
+        return found
+
+    def tables(self, pattern: str) -> list[FileInfo]:
+        """`files`, without those that only the rest of their folder shows to be no data."""
+        found = self.files(pattern)
+        for folder, own in itertools.groupby(list(found), lambda file: file.found_in):
+            if folder:
+                names = [file.path[len(folder) + 1 :] for file in own]
+                marked = ["_SUCCESS"] * (f"{folder}/_SUCCESS" in self.left_out)
+                hidden = warehouses.hidden_from_engines(names + marked)
+                found = self.without(found, {f"{folder}/{name}" for name in hidden}, _BOOKKEEPING)
+        while self._streams:
+            committed = warehouses.committed_by_stream(folder := self._streams.pop(), self.storage)
+            paths = (file.path for file in found if file.path.startswith(folder))
+            others = {path for path in paths if posixpath.basename(path) not in committed}
+            found = self.without(found, others, _UNCOMMITTED)
+        first = (*_with_gz(_FIRST_SUFFIXES), *mongodump.SUFFIXES)
+        later = {file.path for file in found if file.found_in and not _ends(file.path, first)}
+        if len(later) < len(found):
+            found = self.without(found, later, _LATER_FORMAT)
+        return found
+
+    def without(self, files: list[FileInfo], paths: set[str], reason: str) -> list[FileInfo]:
+        if not paths:
+            return files
+        self.left_out |= dict.fromkeys(sorted(paths), reason)
+        if not (kept := [file for file in files if file.path not in paths]):
+            raise ShardwrightError(f"there is only {some(sorted(paths))}, which is {reason}.")
+        return kept
+
+    def _is_wanted(self, folder: str, name: str) -> bool:
+        if self.reads_tables:
+            warehouses.refuse_log(folder, name)
+        if (stream := warehouses.streamed_folder(name)) is not None:
+            self._streams.add(f"{folder}/{stream}")
+        if warehouses.is_bookkeeping(name):
+            reason = _BOOKKEEPING
+        elif "/." in f"/{name}":
+            reason = _HIDDEN
+        elif name.endswith("/") or _ends(name, self.suffixes):
+            return True
+        else:
+            reason = _OTHER_FORMAT
+        self.left_out[f"{folder}/{name}"] = reason
+        return False
+
+
+def _start(pattern: str, first: FileInfo) -> str:
+    """The folder that a pattern names or, for a file or a glob, the last one that it spells out."""
+    if pattern == first.found_in:
+        return pattern
+    return _common_folder([posixpath.dirname(pattern), posixpath.dirname(first.path)])
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    return posixpath.commonprefix([f"{path}/" for path in paths]).rpartition("/")[0]
 
 
 def _suffixes(format: str | None) -> tuple[str, ...]:

@@ -3,27 +3,26 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from bson import json_util
 from bson.codec_options import DatetimeConversion
 from bson.errors import BSONError
 
-from shardwright.core.chunk import InputFile
-from shardwright.core.errors import ReadError
-from shardwright.core.fields import Unreadable
-from shardwright.sources import documents, lines
+from shardwright.core.chunk import InputFile, Span
+from shardwright.core.fields import TOO_DEEP, Unreadable
+from shardwright.sources import documents, json_layouts, lines
 from shardwright.sources.blocks import Block
 from shardwright.sources.csv import quoting
+from shardwright.sources.documents import Decoded
 from shardwright.sources.rows import Rows
-from shardwright.sources.source import Opener, ReadOptions
+from shardwright.sources.source import Found, Opener, ReadOptions
 from shardwright.sources.window import Window, stream_of
 
 _OPTIONS = json_util.JSONOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
 _PLAIN = json.JSONDecoder()
 _LINE_BREAK = re.compile(r"\r\n?|\n")
-_SPACE = re.compile(r"\s*")
 _BOM = "\ufeff"
 
 
@@ -48,72 +47,6 @@ def is_lines(head: bytes) -> bool:
         return not rest or rest[0].lstrip("\r\n").startswith("{") or not rest[0]
 
 
-def as_lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """Each element of a top-level array, or each of a series of documents, on a line."""
-    text = _Text(stream)
-    if text.take("["):
-        while not text.take("]"):
-            if text.row > 1 and not text.take(","):
-                raise text.broken("a comma or the end of the array is missing")
-            if text.ahead() != "]":
-                yield text.value()
-        if text.ahead():
-            raise text.broken("something follows the end of the array")
-    while text.ahead():
-        yield text.value()
-
-
-class _Text:
-    """JSON that is read in order, with only one value in memory."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._parts = codecs.iterdecode(lines.parts(stream), "utf-8-sig")
-        self._text, self._at, self.row = "", 0, 1
-
-    def ahead(self) -> str:
-        """The next character that is not a space. Empty at the end."""
-        while True:
-            space = _SPACE.match(self._text, self._at)
-            self._at = space.end() if space else self._at
-            if self._at < len(self._text) or not self._extend():
-                return self._text[self._at : self._at + 1]
-
-    def take(self, character: str) -> bool:
-        found = self.ahead() == character
-        self._at += found
-        return found
-
-    def value(self) -> bytes:
-        while True:
-            try:
-                end = _PLAIN.raw_decode(self._text, self._at)[1]
-                if end < len(self._text) or not self._extend():
-                    break
-            except RecursionError:
-                raise self.broken("it is nested too deeply") from None
-            except ValueError as error:
-                if len(self._text) - self._at > lines.MAX_ROW or not self._extend():
-                    raise self.broken(getattr(error, "msg", str(error))) from None
-        value, self._at = self._text[self._at : end], end
-        self.row += 1
-        return value.encode().translate(None, b"\r\n") + b"\n"
-
-    def broken(self, cause: str) -> ReadError:
-        return ReadError(
-            f"row {self.row}: the JSON is cut short, broken or past the limit of "
-            f"{lines.MAX_ROW >> 20} MiB a row: {cause}. Mend it, or export the file again."
-        )
-
-    def _extend(self) -> bool:
-        """Reads more text. Doubling the unparsed part limits how often a long value is retried."""
-        more, wanted = "", len(self._text) - self._at
-        while len(more) <= wanted and (part := next(self._parts, "")):
-            more += part
-        if more:
-            self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
-
-
 class JsonSource(lines.TextSource):
     name = "json"
     suffixes = (".json", ".jsonl", ".ndjson")
@@ -122,21 +55,44 @@ class JsonSource(lines.TextSource):
         self, file: InputFile, stream: IO[bytes], options: ReadOptions, opener: Opener
     ) -> None:
         super().__init__(file, stream, options, opener)
-        self._is_lines = is_lines(self.first_bytes)
+        self._is_laid_out = bool(options.json_rows) or options.json_orient != "records"
+        self._is_lines = not self._is_laid_out and is_lines(self.first_bytes)
+        self._lone: dict[str, Any] | None = None
+        """The file's first document, for as long as no other was seen."""
         self.packed |= not self._is_lines
 
     def content(self) -> IO[bytes]:
-        return super().content() if self._is_lines else stream_of(as_lines(super().content()))
+        if self._is_lines:
+            return super().content()
+        path, orient = self.options.json_rows, self.options.json_orient
+        return stream_of(json_layouts.as_lines(super().content(), path, orient))
+
+    def read(self, span: Span) -> Iterator[Found]:
+        is_whole = False
+        for read, rows in super().read(span):
+            is_whole = read.is_last or (not self.packed and read.stop == self.file.size)
+            yield read, rows
+        if is_whole and self._lone and (flags := json_layouts.flags_for(self._lone)):
+            self.warn(
+                "the whole file is one JSON object, and so one record. "
+                f"If it holds a table, pass {flags}."
+            )
 
     def blocks(self, window: Window, offset: int, row: int) -> Iterator[Block]:
-        return lines.cut(
-            window, offset, row, lines.BLOCK_SIZE, quoting.Quoting(b"", b"").whole_rows
-        )
+        advice = ". If one object holds the whole table, see --json-rows"
+        whole_rows = quoting.Quoting(b"", b"").whole_rows
+        return lines.cut(window, offset, row, lines.BLOCK_SIZE, whole_rows, advice)
 
     def rows(self, block: Block) -> Iterator[Rows]:
         texts = enumerate(_LINE_BREAK.split(lines.decoded(block)), block.row)
         stripped = ((row, text.lstrip(_BOM).strip()) for row, text in texts)
-        decoded = ((row, _decode(text)) for row, text in stripped if text)
+        filled = [(row, text) for row, text in stripped if text]
+        decoded: Iterable[Decoded] = ((row, _decode(text)) for row, text in filled)
+        if len(filled) == 1 and not (block.offset or self._is_laid_out or self.file.head):
+            [(_, document)] = decoded = list(decoded)
+            self._lone = document if isinstance(document, dict) else None
+        elif filled:
+            self._lone = None
         return documents.to_rows(decoded, self.options.null)
 
 
@@ -144,9 +100,10 @@ def _decode(text: str) -> dict[str, Any] | Unreadable:
     try:
         document = (_EXTENDED if '"$' in text else _PLAIN).decode(text)
     except json.JSONDecodeError as error:
-        return Unreadable(f"it is not valid JSON: {error.msg} at character {error.pos + 1}")
+        cause = "a NUL byte" if text.startswith("\0", error.pos) else error.msg.removesuffix(" at")
+        return Unreadable(f"it is not valid JSON: {cause} at character {error.pos + 1}")
     except RecursionError:
-        return Unreadable("it is nested too deeply")
+        return TOO_DEEP
     except (
         ValueError,
         TypeError,

@@ -29,7 +29,10 @@ def matching(rows: Rows, conditions: Mapping[str, Sequence[str]]) -> Mask:
     for path, values in conditions.items():
         cells, found = rows.cells(path), np.full(len(kept), "" in values)
         found[cells.rows] = False
-        wanted = pa.array({key for value in values for key in _meanings(value)}, pa.large_string())
+        meanings = {key for value in values for key in _meanings(value)}
+        if cells.kind == "binary":  # It may be text that its writer did not mark as such.
+            meanings |= {value.encode(errors="replace").hex() for value in values}
+        wanted = pa.array(meanings, pa.large_string())
         found[cells.owners[np.asarray(pc.is_in(_keys(cells), wanted))]] = True
         kept &= found
     return kept

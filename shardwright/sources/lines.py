@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
@@ -11,7 +12,7 @@ from shardwright.core.chunk import InputFile, Span
 from shardwright.core.errors import ReadError
 from shardwright.sources import blocks
 from shardwright.sources.blocks import Block
-from shardwright.sources.rows import Rows
+from shardwright.sources.rows import MAX_ROW, Rows
 from shardwright.sources.source import Found, Opener, ReadOptions, Source
 from shardwright.sources.window import Window, stream_of
 from shardwright.storage.folders import Folder
@@ -19,7 +20,6 @@ from shardwright.tfrecord.compression import decompressed
 
 # Large enough that a call to Arrow costs little for each row, and small enough for the cache.
 BLOCK_SIZE = 1024 * 1024
-MAX_ROW = 64 * 1024 * 1024
 # A header, and the rows that show how the file is laid out, must fit in here.
 HEAD = 1024 * 1024
 _NO_TABLES = {
@@ -31,6 +31,9 @@ _NO_TABLES = {
     b"<html": "it is a web page, so fetch the file again",
     b"version https://git-lfs": "it is a Git LFS pointer, so run git lfs pull",
 }
+
+# How UTF-16 and UTF-32 start: with a BOM, or with a NUL in each of the first characters.
+_WIDE_CHARACTERS = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|\0{0,3}([^\0]\0{1,3}){2}")
 
 # See `Quoting.whole_rows`.
 WholeRows = Callable[[bytes, bool, int], tuple[int, int]]
@@ -52,6 +55,9 @@ class TextSource(Source):
 
     def rows(self, block: Block) -> Iterator[Rows]:
         raise NotImplementedError
+
+    def dialect(self) -> dict[str, str | int]:
+        return {"encoding": self.options.encoding}
 
     def content(self) -> IO[bytes]:
         """The file from its start, as UTF-8."""
@@ -91,7 +97,7 @@ def read_head(file: InputFile, stream: IO[bytes], encoding: str) -> bytes:
     for signature, hint in _NO_TABLES.items():
         if text.startswith(signature):
             raise ReadError(f"this is not a table: {hint}.")
-    if b"\0" in text[:256]:
+    if _WIDE_CHARACTERS.match(text):
         raise not_text(1)
     return head
 
@@ -107,8 +113,13 @@ def _as_utf8(file: InputFile, stream: IO[bytes], encoding: str) -> IO[bytes]:
     return stream_of(map(str.encode, codecs.iterdecode(parts(content), encoding)))
 
 
-def cut(window: Window, offset: int, row: int, size: int, whole_rows: WholeRows) -> Iterator[Block]:
-    """The blocks from ``offset`` on. They are the same from whichever of them one starts."""
+def cut(
+    window: Window, offset: int, row: int, size: int, whole_rows: WholeRows, advice: str
+) -> Iterator[Block]:
+    """The blocks from ``offset`` on. They are the same from whichever of them one starts.
+
+    ``advice`` ends the error about a row that is too long.
+    """
     wanted = size
     while data := bytes(window.peek(offset, wanted)):
         end, rows = whole_rows(data, len(data) < wanted, row)
@@ -117,15 +128,9 @@ def cut(window: Window, offset: int, row: int, size: int, whole_rows: WholeRows)
             offset, row, wanted = offset + end, row + rows, size
             window.release(offset)
         elif wanted >= MAX_ROW:
-            raise too_long(row)
+            raise ReadError(f"row {row} is past the limit of {MAX_ROW >> 20} MiB{advice}.")
         else:
             wanted = min(2 * wanted, MAX_ROW)
-
-
-def too_long(row: int) -> ReadError:
-    return ReadError(
-        f"row {row} is past the limit of {MAX_ROW >> 20} MiB, or has a quote that is never closed."
-    )
 
 
 def decoded(block: Block) -> str:

@@ -1,16 +1,20 @@
 """Reads Parquet files, a row group at a time."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from shardwright.sources.arrow_rows import rows_at_once
-from shardwright.sources.row_groups import RowGroupSource
-from shardwright.sources.rows import check_width
+from shardwright.sources.arrow_rows import longest_in_dictionaries, rows_at_once
+from shardwright.sources.row_groups import RowGroupSource, too_long
+from shardwright.sources.rows import MAX_ROW, check_width
 
 _READ = 64 * 1024
+_WIDTHS = {"INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8, "INT96": 8, "BYTE_ARRAY": 4}
+# Texts up to this size do not make a batch smaller.
+_SHORT = 16_000
 
 
 class ParquetSource(RowGroupSource):
@@ -19,7 +23,15 @@ class ParquetSource(RowGroupSource):
     signature = b"PAR1"
 
     def open(self, stream: IO[bytes], size: int) -> Sequence[int]:
-        self._file = pq.ParquetFile(stream, buffer_size=_READ, pre_buffer=False)
+        # In its default of nanoseconds, Arrow wraps an INT96 outside the years 1677 to 2262 around.
+        self._open = functools.partial(
+            pq.ParquetFile,
+            stream,
+            buffer_size=_READ,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="ms",
+        )
+        self._file = self._open()
         metadata = self._file.metadata
         check_width(metadata.num_columns)
         return [
@@ -32,5 +44,29 @@ class ParquetSource(RowGroupSource):
 
     def batches(self, group: int) -> Iterator[pa.RecordBatch]:
         facts = self._file.metadata.row_group(group)
-        rows = rows_at_once(facts.num_rows, facts.num_columns, facts.total_byte_size)
+        columns = [facts.column(at) for at in range(facts.num_columns)]
+        size = sum(map(_unpacked_size, columns))
+        if size > MAX_ROW * max(1, facts.num_rows):  # Known before anything is unpacked.
+            first = 1 + sum(map(self.count, range(group)))
+            raise too_long(f"row {first}" + " or one after it" * (facts.num_rows > 1))
+        rows = rows_at_once(facts.num_rows, len(columns), size, self._longest(group, columns))
         yield from self._file.iter_batches(rows, [group], use_threads=False)
+
+    def _longest(self, group: int, columns: Sequence[pq.ColumnChunkMetaData]) -> int:
+        """`longest_in_dictionaries`, or a bound on it. The first row brings the dictionaries."""
+        texts = {
+            at: column.total_uncompressed_size
+            for at, column in enumerate(columns)
+            if column.physical_type == "BYTE_ARRAY" and column.has_dictionary_page
+        }
+        if sum(texts.values()) <= _SHORT:
+            return int(sum(texts.values()))
+        file = self._open(metadata=self._file.metadata, read_dictionary=list(texts))
+        first = file.reader.iter_batches(1, [group], list(texts), use_threads=False)
+        return longest_in_dictionaries(next(first).columns) if self.count(group) else 0
+
+
+def _unpacked_size(column: pq.ColumnChunkMetaData) -> int:
+    """At least. The encodings of numbers can take next to no room."""
+    width = _WIDTHS.get(column.physical_type, 0)
+    return int(max(column.total_uncompressed_size, column.num_values * width))

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from shardwright.core import progress, step
 from shardwright.core.batch import Batch, RowIds
 from shardwright.core.chunk import Chunk, ChunkId, InputFile, Span
 from shardwright.core.stats import Stats
-from shardwright.sources import registry
+from shardwright.sources import partitions, registry
+from shardwright.sources.partitions import PartitionedRows
 from shardwright.sources.rows import Rows
 from shardwright.sources.source import Claim, Opener, ReadOptions, Source, explaining
 from shardwright.storage.folders import Folder
@@ -86,7 +87,7 @@ class Reader:
         found = source.read_claimed(span, start, claims.take) if span.stop else source.read(span)
         for read, parts in found:
             unsent: Span | None = read
-            for rows in parts:
+            for rows in self._partitioned(parts, source):
                 is_enough = last is not None and rows.limit_to(last)
                 yield unsent, rows, []
                 unsent = None
@@ -99,7 +100,15 @@ class Reader:
             progress.advance((done - reported) * self.share)
             reported = done
         if source.warnings:
-            yield None, NO_ROWS, [f"{span.file.path}: {line}" for line in source.warnings]
+            yield None, NO_ROWS, [f"{span.file.path}: {line}" for line in source.warnings.values()]
+
+    def _partitioned(self, parts: Iterable[Rows], source: Source) -> Iterator[Rows]:
+        for rows in parts:
+            if partition := source.file.partition:
+                rows = PartitionedRows(rows, partitions.parse(partition), self.options.null)
+                for warning in rows.conflicts():
+                    source.warn(warning)
+            yield rows
 
     @contextlib.contextmanager
     def _open(self, file: InputFile) -> Iterator[Source]:

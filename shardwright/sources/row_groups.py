@@ -10,13 +10,15 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from shardwright.core import checksums
 from shardwright.core.chunk import InputFile, Span
 from shardwright.core.errors import ReadError
-from shardwright.sources.arrow_rows import ArrowRows
-from shardwright.sources.rows import Rows, check_width
+from shardwright.sources.arrow_rows import ArrowRows, first_too_long
+from shardwright.sources.pandas_columns import PandasColumns
+from shardwright.sources.rows import MAX_ROW, Rows, check_width
 from shardwright.sources.source import Found, Opener, ReadOptions, Source
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import decompressed
@@ -34,6 +36,8 @@ class RowGroupSource(Source):
         # These formats compress inside, and such a file is often named .gz too.
         self.packed &= not (self.signature and stream.read(len(self.signature)) == self.signature)
         stream.seek(0)
+        self._next_row = 1
+        self._columns: PandasColumns | None = None
 
     def open(self, stream: IO[bytes], size: int) -> Sequence[int]:
         """Reads the index, and gives about how many of the file's bytes each row group has."""
@@ -75,6 +79,7 @@ class RowGroupSource(Source):
         if not size:
             raise pa.ArrowInvalid("it is empty")
         sizes = self.open(content, size)
+        self._groups = len(sizes)
         if (sizes and min(sizes) < 0) or sum(sizes[:-1]) >= size:
             raise pa.ArrowInvalid("its index is damaged")
         return [*itertools.accumulate(sizes[:-1], initial=0), size] if sizes else [size]
@@ -83,8 +88,17 @@ class RowGroupSource(Source):
         with self._explaining():
             for batch in self.batches(group):
                 check_width(batch.num_columns)
-                self._next_row += batch.num_rows
-                yield ArrowRows(batch, self._next_row - batch.num_rows, self.options.null)
+                self._columns = self._columns or PandasColumns(batch.schema, self._total, self.warn)
+                first, self._next_row = self._next_row, self._next_row + batch.num_rows
+                arrays = self._columns(batch, first)
+                if (at := first_too_long(arrays.values(), 0, batch.num_rows)) is not None:
+                    raise too_long(f"row {first + at}")
+                positions = np.arange(first, self._next_row)
+                yield ArrowRows(arrays, positions, self.options.null, self._columns.left_out)
+
+    def _total(self) -> int:
+        """How many rows the file has."""
+        return sum(map(self.count, range(self._groups)))
 
     @contextlib.contextmanager
     def _content(self) -> Iterator[IO[bytes]]:
@@ -100,9 +114,18 @@ class RowGroupSource(Source):
     def _explaining(self) -> Iterator[None]:
         try:
             yield
+        except MemoryError:
+            raise ReadError(
+                f"the rows from row {self._next_row} on do not fit in memory. "
+                f"One may be past the limit of {MAX_ROW >> 20} MiB."
+            ) from None
         except (pa.ArrowException, OSError) as error:
             cause = str(error).strip()
             raise ReadError(f"it cannot be read as {self.name.title()}: {cause}") from None
+
+
+def too_long(row: str) -> ReadError:
+    return ReadError(f"{row} is past the limit of {MAX_ROW >> 20} MiB when unpacked.")
 
 
 def _digest(stream: IO[bytes], start: int, stop: int) -> int:

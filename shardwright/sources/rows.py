@@ -1,6 +1,8 @@
 """Rows as a source found them, before any column has a type."""
 
-from collections.abc import Collection, Sequence
+import collections
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,9 @@ import numpy as np
 from shardwright.core.batch import Indexes
 from shardwright.core.cells import Cells, Mask
 from shardwright.core.errors import ReadError
+from shardwright.core.fields import MAX_COLUMNS
 
-# Documents that use their values as keys have no end of columns.
-MAX_COLUMNS = 10_000
+MAX_ROW = 64 * 1024 * 1024
 
 
 class Rows:
@@ -18,6 +20,8 @@ class Rows:
 
     are_documents = False
     """Whether they are stored as documents, so that each row has fields of its own."""
+    left_out: Mapping[str, str] = {}
+    """What the file stores as a column and is not among `paths`, with the reason."""
 
     def __init__(self, positions: Indexes, unreadable: Sequence[tuple[int, str]] = ()) -> None:
         self.positions = positions
@@ -60,10 +64,28 @@ class Rows:
         """Each row as it is stored."""
         raise NotImplementedError
 
+    def only(self, indexes: Indexes) -> "Rows":
+        """These rows, read as if the file had no others."""
+        raise NotImplementedError
+
 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise ReadError(
             f"there are more columns than the limit of {MAX_COLUMNS:,}. "
-            "If documents use values as keys, leave those out with --drop."
+            "If documents use values as keys, leave those out with --drop. "
+            "If one JSON object holds the whole table, see --json-orient."
         )
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """A repeated name gets a number: ``a``, ``a_2``."""
+    given = list(names)
+    taken, found = set(given), dict[str, None]()
+    numbers = collections.defaultdict[str, Iterator[int]](lambda: itertools.count(2))
+    for name in given:
+        if name in found:
+            name = next(new for at in numbers[name] if (new := f"{name}_{at}") not in taken)
+            taken.add(name)
+        found[name] = None
+    return list(found)

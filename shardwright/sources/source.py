@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, ClassVar
 
 from shardwright.core.chunk import InputFile, Measure, Span
-from shardwright.core.errors import ReadError, ShardwrightError
+from shardwright.core.errors import ReadError, naming
 from shardwright.sources.rows import Rows
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import StreamError
@@ -31,6 +31,15 @@ class ReadOptions:
     header_row: int | None = None
     encoding: str = "utf-8"
     null: Sequence[str] = ()
+    row_names: bool = False
+    amounts: bool = False
+    json_rows: str | None = None
+    json_orient: str = "records"
+
+    @property
+    def quote_character(self) -> str:
+        """Or ``none``."""
+        return '"' if self.quote == "strict" else self.quote
 
 
 class Source:
@@ -51,8 +60,15 @@ class Source:
         self.file, self.stream, self.options, self.opener = file, stream, options, opener
         self.packed = file.packed
         """Whether the content differs from the stored bytes, and so is read from its start."""
-        self.warnings: list[str] = []
-        """What the user should know of how the file was read."""
+        self.warnings: dict[str, str] = {}
+
+    def warn(self, text: str, row: int | None = None) -> None:
+        """Tells the user how the file was read. Of the rows with one text, the first is named."""
+        self.warnings.setdefault(text, text if row is None else f"row {row} {text}")
+
+    def dialect(self) -> dict[str, str | int]:
+        """How the file is laid out, by the names of the options that can say otherwise."""
+        return {}
 
     def read(self, span: Span) -> Iterator[Found]:
         """The rows of an aligned span, in spans that follow one another without a gap."""
@@ -89,12 +105,11 @@ class Source:
 
 @contextlib.contextmanager
 def explaining(path: str) -> Iterator[None]:
-    """Gives the file's name to whatever stops its read."""
-    try:
-        yield
-    except ReadError as error:
-        raise ShardwrightError(f"{path}: {error}") from None
-    except StreamError as error:
-        raise ShardwrightError(f"{path}: {error}. Fetch or save the file again.") from None
-    except UnicodeError as error:
-        raise ShardwrightError(f"{path}: {error}. Pass the file's --encoding.") from None
+    """`errors.naming`, which also knows what to do about a file that does not decode."""
+    with naming(path):
+        try:
+            yield
+        except StreamError as error:
+            raise ReadError(f"{error}. Fetch or save the file again.") from None
+        except UnicodeError as error:
+            raise ReadError(f"{error}. Pass the file's --encoding.") from None

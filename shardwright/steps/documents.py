@@ -6,10 +6,8 @@ from typing import Any
 
 from shardwright.core import field_values, fields
 from shardwright.core.batch import Batch
-from shardwright.core.errors import ReadError
 from shardwright.core.step import Remark, Result
 from shardwright.sources import keys
-from shardwright.sources.source import explaining
 from shardwright.steps import row_encoder
 
 _LONGEST_NAME = 200
@@ -24,11 +22,7 @@ class AsDocuments:
 
     def __call__(self, batch: Batch) -> Result:
         rows, count = batch.rows, len(batch.rows)
-        with explaining(batch.ids.path):
-            try:
-                documents = rows.documents()[:count]
-            except (ValueError, OverflowError) as error:
-                raise ReadError(f"a value has no form in Python: {error}.") from None
+        documents = rows.documents()[:count]
         found = keys.of_field(rows, self.split_key)[:count] if self.split_key else None
         return Result(documents, keys=found, names=list(map(name_of, documents)))
 

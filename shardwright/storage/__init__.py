@@ -2,11 +2,11 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 from shardwright.storage import buckets, disk
-from shardwright.storage.folders import FileInfo, Folder, is_remote
+from shardwright.storage.folders import FileInfo, Folder, IsWanted, is_remote
 
 
 class Storage:
@@ -25,10 +25,11 @@ class Storage:
         parent, _, name = path.rpartition("/")
         return self.folder(parent or "/").open(name)
 
-    def find(self, pattern: str, is_wanted: Callable[[str], bool]) -> Iterator[FileInfo]:
+    def find(self, pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
         """The files that a path, a folder or a glob names, in order.
 
-        Of the files in a folder, it gives those whose path from there ``is_wanted``.
+        Of the files in a folder, it gives those that ``is_wanted`` accepts. A bucket has no
+        subfolders to ask about.
         """
         return disk.find(pattern, is_wanted)
 

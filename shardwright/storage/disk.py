@@ -4,13 +4,14 @@ import contextlib
 import fcntl
 import glob
 import os
+import pathlib
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO
 
 from shardwright.core.errors import LockedError, ShardwrightError
-from shardwright.storage.folders import FileInfo, Folder, absolute, is_remote
+from shardwright.storage.folders import FileInfo, Folder, IsWanted, absolute, is_remote
 
 
 class LocalFolder(Folder):
@@ -59,30 +60,71 @@ class LocalFolder(Folder):
             os.rmdir(self.path(subfolder))
 
 
-def find(pattern: str, is_wanted: Callable[[str], bool]) -> Iterator[FileInfo]:
+def find(pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
     """See `Storage.find`. A name that exists is not taken for a glob."""
     pattern = os.path.expanduser(pattern)
-    exists = os.path.lexists(pattern)
-    for found in [pattern] if exists else sorted(glob.glob(pattern, recursive=True)):
-        for path in _below(found, is_wanted) if os.path.isdir(found) else [found]:
+    for found in [pattern] if os.path.lexists(pattern) else sorted(_glob(pattern)):
+        folder = absolute(found) if os.path.isdir(found) else None
+        for path in _below(folder, is_wanted) if folder else [found]:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):
                 raise ShardwrightError(
                     f"{path} is a pipe or a device, which cannot be read in parallel. "
                     "Save it to a file first."
                 )
-            yield FileInfo(
-                absolute(path), status.st_size, status.st_mtime, is_in_folder=path != found
-            )
+            yield FileInfo(absolute(path), status.st_size, status.st_mtime, folder)
 
 
-def _below(folder: str, is_wanted: Callable[[str], bool]) -> list[str]:
-    def refuse(error: OSError) -> None:
-        raise error  # os.walk would pass over a subfolder that it cannot list.
+def _glob(pattern: str) -> Iterator[str]:
+    """As the standard library's, whose ``**`` follows a loop of links without end."""
+    top, stars, rest = f"/{pattern}/".partition("/**/")
+    if not stars:
+        yield from (path for path in glob.glob(pattern) if not _leads_up(path))
+        return
+    for folder in glob.glob(f"{top[1:]}/" if top else "./"):
+        below = _walk(folder, lambda _, name: not os.path.basename(name[:-1]).startswith("."))
+        for name in "", *(name for name in below if name.endswith("/")):
+            yield from _glob(glob.escape(folder + name) + rest[:-1])
 
-    walk = os.walk(folder, onerror=refuse, followlinks=True)
-    paths = (os.path.join(parent, name) for parent, _, names in walk for name in names)
-    return sorted(path for path in paths if is_wanted(os.path.relpath(path, folder)))
+
+def _below(folder: str, is_wanted: IsWanted) -> list[str]:
+    names = (name for name in _walk(folder, is_wanted) if not name.endswith("/"))
+    return [os.path.join(folder, name) for name in names if is_wanted(folder, name)]
+
+
+def _walk(folder: str, is_wanted: IsWanted) -> Iterator[str]:
+    """The paths from ``folder`` to all that is below it, in order. A subfolder's ends in a slash.
+
+    It follows links, but enters each subfolder only once, and none that ``folder`` itself is in.
+    """
+    real = pathlib.Path(folder).resolve()
+    entered, pending = {real, *real.parents}, _entries(folder, "")
+    while pending:
+        if (name := pending.pop()).endswith("/"):
+            real = pathlib.Path(folder, name).resolve()
+            if real in entered or not is_wanted(folder, name):
+                continue
+            entered.add(real)
+            pending += _entries(folder, name)
+        yield name
+
+
+def _entries(folder: str, subfolder: str) -> list[str]:
+    """The last one first."""
+    with os.scandir(os.path.join(folder, subfolder)) as entries:
+        names = [subfolder + entry.name + "/" * _is_folder(entry) for entry in entries]
+    return sorted(names, reverse=True)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    # DirEntry raises for a link that leads to itself.
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+
+
+def _leads_up(path: str) -> bool:
+    """Whether this is a link to a folder that it is in."""
+    link = pathlib.Path(path)
+    return link.is_symlink() and link.parent.resolve().is_relative_to(os.path.realpath(link))
 
 
 def revision(path: str) -> str:

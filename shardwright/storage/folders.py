@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, NamedTuple
 
 
@@ -11,8 +11,13 @@ class FileInfo(NamedTuple):
     path: str
     size: int
     modified: float
-    is_in_folder: bool = False
-    """Whether it was found by looking into a folder, and not named by itself or by a glob."""
+    found_in: str | None = None
+    """The folder that was searched for it. None if it was named, by itself or by a glob."""
+
+
+# Takes a folder that is being searched, and the path from there to a file or a subfolder. That of a
+# subfolder ends in a slash.
+IsWanted = Callable[[str, str], bool]
 
 
 def is_remote(location: str) -> bool:

@@ -1,11 +1,14 @@
 """Each parser of ours gets mutations of sound files, under a cap on memory and on time.
 
-``python -m tests.faults.test_fuzzing PARSER ROUNDS [SEED]`` runs one for longer.
+``python -m tests.faults.test_fuzzing PARSER ROUNDS [SEED]`` runs one for longer. ROUNDS may be a
+time, such as ``3600s``.
 """
 
 import contextlib
+import csv
 import gzip
 import io
+import itertools
 import json
 import os
 import random
@@ -14,15 +17,18 @@ import signal
 import struct
 import subprocess
 import sys
+import time
 import zlib
+from unittest import mock
 
 import bson
 import psutil
 import pytest
 
 from shardwright import ShardwrightError
-from shardwright.core import example, step
+from shardwright.core import example, example_reading, step
 from shardwright.core.chunk import Chunk, InputFile, Span
+from shardwright.sources import lines
 from shardwright.sources.bson import mongodump
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
@@ -36,7 +42,7 @@ from shardwright.steps.to_examples import Encode
 from shardwright.tfrecord import framing
 from shardwright.tools import inspection
 from tests.helpers import ROOT, picture, product
-from tests.sources.reading import aligned_chunks, bson_reader, proven
+from tests.sources.reading import aligned_chunks, bson_reader, documents_of, proven
 from tests.sources.test_mongodump import archive
 
 pytestmark = pytest.mark.faults
@@ -108,7 +114,53 @@ def fuzz_tfrecord(chance):
 
 
 def fuzz_example(chance):
-    json.dumps(inspection._shown_record(mutated(EXAMPLES[0], chance)), allow_nan=False)
+    """What is taken for an Example has the values that TensorFlow's own message has."""
+    record = mutated(EXAMPLES[0], chance)
+    json.dumps(inspection._shown_record(record), allow_nan=False)
+    found = example_reading.decode(record)
+    if found and not any(values.sequence for values in found.values()):
+        features = tensorflow().train.Example.FromString(record).features.feature
+        kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
+        theirs = {n: list(getattr(features[n], k).value) if k else [] for n, k in kinds.items()}
+        assert repr({name: found[name].values for name in found}) == repr(
+            dict(sorted(theirs.items()))
+        )
+
+
+def tensorflow():
+    import tensorflow
+
+    return tensorflow
+
+
+def fuzz_csv(chance):
+    """However a file is cut, its rows and rejects are the rows of Python's ``csv``."""
+    delimiter = chance.choice(",;\t")
+    parts = ["a", "é", "7", " ", '"', "\n", "\r\n", "\r", "\0", delimiter]
+    text = io.StringIO()
+    quoting = chance.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
+    for _ in range(chance.randrange(1, 12)):
+        cells = ["".join(chance.choices(parts, k=chance.randrange(5))) for _ in "abc"]
+        csv.writer(text, delimiter=delimiter, quoting=quoting).writerow(cells)
+    body = text.getvalue().encode()
+    body = mutated(body, chance) if chance.random() < 0.7 else body
+    data = "a,b,c\n1,2,3\n".replace(",", delimiter).encode() + body
+    options = ReadOptions(delimiter=delimiter, quote="strict", header_row=1)
+    reader, files = Reader(options, lambda _: io.BytesIO(data)), [InputFile("a.csv", len(data))]
+    with mock.patch.object(lines, "BLOCK_SIZE", chance.choice([4, 16, 50, 1000])):
+        chunks = aligned_chunks(reader, files, chance.randrange(10, 200))
+        batches = proven(files, (batch for chunk in chunks for batch in reader.read(chunk)))
+    theirs = csv.reader(io.StringIO(data.decode(), ""), delimiter=delimiter, skipinitialspace=True)
+    expected = {number: [cell.strip() for cell in row] for number, row in enumerate(theirs, 1)}
+    del expected[1]
+    for batch in batches:
+        for number, row in zip(batch.ids.positions, documents_of([batch]), strict=True):
+            cells = expected.pop(number)
+            assert [cell.strip() for cell in row.values()] == cells[: len(row)]
+            assert not any(cells[len(row) :])
+        for note in batch.notes:
+            expected.pop(note.position)
+    assert not any(map(any, expected.values()))
 
 
 def fuzz_picture(chance):
@@ -118,8 +170,8 @@ def fuzz_picture(chance):
 
 
 def fuzz_table(chance):
-    lines = "\n".join(map(json.dumps, JSON)).encode()
-    forms = {"a.csv": CSV, "a.jsonl": lines, "a.json": json.dumps(JSON).encode(), "a.bson": DUMP}
+    jsonl = "\n".join(map(json.dumps, JSON)).encode()
+    forms = {"a.csv": CSV, "a.jsonl": jsonl, "a.json": json.dumps(JSON).encode(), "a.bson": DUMP}
     name = chance.choice(list(forms))
     data = mutated(forms[name], chance)
     chunk = Chunk(0, (Span.whole(InputFile(name, len(data))),))
@@ -135,10 +187,15 @@ PARSERS = {name[5:]: fuzz for name, fuzz in list(globals().items()) if name.star
 
 
 def main(parser, rounds, seed="0"):
+    if parser == "example":
+        tensorflow()
     cap = psutil.Process().memory_info().data + MORE_MEMORY
     resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    for number in range(int(rounds)):
+    end = time.monotonic() + int(rounds[:-1]) if rounds.endswith("s") else None
+    for number in itertools.count():
+        if time.monotonic() > end if end else number == int(rounds):
+            break
         signal.alarm(SECONDS_AN_INPUT)
         try:
             with contextlib.suppress(ShardwrightError):
@@ -147,11 +204,12 @@ def main(parser, rounds, seed="0"):
             error.add_note(f"in round {number} of seed {seed}")
             raise
     signal.alarm(0)
+    print(f"{parser}: {number:,} rounds")
 
 
 @pytest.mark.parametrize("parser", PARSERS)
 def test_any_input_is_read_or_refused(parser):
-    rounds = "4000" if parser == "table" else "20000"
+    rounds = "4000" if parser in ("table", "csv") else "20000"
     command = [sys.executable, "-m", __name__, parser, rounds, os.environ.get("FAULT_SEED", "0")]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

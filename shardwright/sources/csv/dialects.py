@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from shardwright.core.errors import ReadError
 from shardwright.sources.csv import spelling
-from shardwright.sources.rows import check_width
+from shardwright.sources.rows import check_width, distinct
 from shardwright.sources.source import ReadOptions
 
 _DELIMITERS = ",;\t|"
@@ -25,7 +25,7 @@ class Dialect:
     """How a CSV file is laid out: its delimiter, decimal mark and header."""
 
     delimiter: str
-    decimal: str | None
+    style: spelling.Style
     names: list[str]
     unnamed: set[str]
     """The generated names, such as ``column_3``, of columns without a name in the header."""
@@ -34,6 +34,9 @@ class Dialect:
     """The offset of what follows the header."""
     skipped: int
     """How many rows above the header are not blank."""
+    header_cells: int
+    """How many cells the header has, with the one that row names lack."""
+    has_row_names: bool
 
 
 class _Row(NamedTuple):
@@ -50,9 +53,10 @@ class _Row(NamedTuple):
 def sniff(head: bytes, options: ReadOptions) -> Dialect | None:
     """Detects the dialect from ``head``, which is whole lines of UTF-8. None if all are blank."""
     lines = head.splitlines(keepends=True)
-    delimiter = options.delimiter or _delimiter(lines, options.quote)
-    if not (rows := _sample(lines, delimiter, options.quote)):
+    delimiter = options.delimiter or _delimiter(lines, options.quote_character)
+    if not (rows := _sample(lines, delimiter, options.quote_character)):
         return None
+    has_row_names = options.row_names or _is_from_r(head, rows)
     if options.header_row == 0:
         header = _Row(0, 0, [""] * len(rows[0].cells))
     elif options.header_row:
@@ -60,21 +64,59 @@ def sniff(head: bytes, options: ReadOptions) -> Dialect | None:
         if not header.cells:
             raise ReadError(f"row {options.header_row} is blank, so it is not the header.")
     else:
-        header = _header(rows)
+        header = rows[0] if has_row_names else _header(rows)
     body = [row for row in rows if row.number > header.number]
-    cells = _widened(header, body)
-    check_width(len(cells))
-    names = _distinct(cell or f"column_{at}" for at, cell in enumerate(cells, 1))
+    if has_row_names := has_row_names and header.number > 0:
+        header = header._replace(cells=["", *header.cells])
+    check_width(len(cells := _widened(header, body)))
+    _check_cells(header, len(cells), body, options.row_names)
+    names = distinct(cell or f"column_{at}" for at, cell in enumerate(cells, 1))
     columns = zip(*(row.cells for row in body if len(row.cells) == len(cells)), strict=True)
     return Dialect(
         delimiter=delimiter,
-        decimal=options.decimal or spelling.decimal_mark(columns),
+        style=spelling.style(columns, delimiter, options),
         names=names,
         unnamed={name for name, cell in zip(names, cells, strict=True) if not cell},
         header_row=header.number,
         start=header.stop,
         skipped=sum(row.number < header.number for row in rows),
+        header_cells=len(header.cells),
+        has_row_names=has_row_names,
     )
+
+
+def _is_from_r(head: bytes, rows: Sequence[_Row]) -> bool:
+    """Whether this is what R's ``write.table`` writes by default.
+
+    Each row starts with its own name, in quotes. The header is in quotes too, and one cell shorter.
+    """
+    header, *body = rows
+    names = [row.cells[0] for row in body]
+    return (
+        {len(row.cells) for row in body} == {len(header.cells) + 1}
+        and (header.number, body[0].number) == (1, 2)
+        and head.count(b'"', 0, header.stop) >= 2 * len(header.cells)
+        and all(head.startswith(b'"', start) for start in (0, *(row.stop for row in rows[:-1])))
+        and len(set(names)) == len(names)
+        and any(row.cells[-1] for row in body)
+        # One cell above two columns may be a title.
+        and (len(header.cells) > 1 or all(map(str.isdecimal, names)))
+    )
+
+
+def _check_cells(header: _Row, width: int, body: Sequence[_Row], row_names: bool) -> None:
+    if any("\0" in cell for cell in header.cells):
+        raise ReadError(f"row {header.number}, the header, has a NUL byte. Remove it.")
+    widths = [len(row.cells) for row in body]
+    if row_names and body and max(widths) < width:
+        raise ReadError("no row has a cell more than the header, so leave out --row-names.")
+    if body and min(widths) > width:
+        one_more = _most_common(widths) == width + 1 and not row_names
+        advice = "If each starts with its row name, as R writes them, pass --row-names. Else, name"
+        raise ReadError(
+            f"the rows all have more cells than the {width:,} of the header, row {header.number}. "
+            f"{advice if one_more else 'Name'} each column in the header, or pass --header-row."
+        )
 
 
 def _sample(lines: Sequence[bytes], delimiter: str, quote: str) -> list[_Row]:
@@ -104,6 +146,8 @@ def _delimiter(lines: Sequence[bytes], quote: str) -> str:
     """
     sample = re.sub(rb'"[^"]*"', b"x", b"".join(lines[:_SAMPLE_ROWS]))
     present = [delimiter for delimiter in _DELIMITERS if delimiter.encode() in sample]
+    if not present and re.match(rb'"[^"]*"( "[^"]*")+\s*$', b"".join(lines[:1])) and quote == '"':
+        return " "  # The default of R's write.table.
     if len(present) < 2:
         return (present or [","])[0] if _is_table(lines, (present or [","])[0], quote) else ","
 
@@ -173,15 +217,3 @@ def _widened(header: _Row, body: Sequence[_Row]) -> list[str]:
 def _most_common(numbers: Iterable[int]) -> int:
     counts = collections.Counter(numbers)
     return max(counts, key=lambda number: (counts[number], number), default=0)
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    """A repeated name gets a number: ``a``, ``a_2``."""
-    given = list(names)
-    taken, distinct = set(given), dict[str, None]()
-    for name in given:
-        if name in distinct:
-            name = next(n for at in itertools.count(2) if (n := f"{name}_{at}") not in taken)
-            taken.add(name)
-        distinct[name] = None
-    return list(distinct)

@@ -3,11 +3,14 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from shardwright.core.errors import ReadError
+
+_LINE_END = re.compile(rb"[\r\n]")
 
 
 class QuoteError(ReadError):
@@ -18,11 +21,23 @@ class QuoteError(ReadError):
         )
 
 
+class Merge(NamedTuple):
+    """A quoted cell whose lines would each be a whole row, if its two quotes were plain text."""
+
+    row: int
+    lines: int
+    fitting: int
+    """How many of the lines have as many cells as the header. It is most of them."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Quoting:
     delimiter: bytes
     quote: bytes
     """Empty if no cell is quoted."""
+    width: int = 1
+    """How many cells the header has."""
+    on_merge: Callable[[Merge], None] = lambda _: None
 
     def whole_rows(self, data: bytes, final: bool, row: int) -> tuple[int, int]:
         """The length in bytes of the complete rows at the start of ``data``, and their number.
@@ -43,7 +58,9 @@ class Quoting:
             if stop is None:
                 return whole, rows
             if not self._patterns.cell_end.match(data, stop, end):
-                raise QuoteError(row + rows, "text follows the quote that closes a cell")
+                raise QuoteError(row + rows, self._cause(data[start:stop]))
+            if data.count(self.delimiter, start, stop) >= self.width - 1 > 0:
+                self._look_for_merge(data, start, stop, row + rows)
             outside = stop
         return end, rows + _line_breaks(data, outside, end)
 
@@ -52,6 +69,22 @@ class Quoting:
         if not self.quote or self.quote not in data or not self._patterns.padded.search(data):
             return data
         return self._patterns.padded_cell.sub(rb"\1", data)
+
+    def _cause(self, cell: bytes) -> str:
+        if b"\\" + self.quote in cell:
+            return "a quote is escaped with a backslash, as Spark and R do, and not by doubling it"
+        return "text follows the quote that closes a cell"
+
+    def _look_for_merge(self, data: bytes, start: int, stop: int, row: int) -> None:
+        if self.quote in data[start + 1 : stop - 1]:
+            return  # Only a writer that quotes its cells doubles a quote.
+        first = data.rfind(b"\n", 0, start) + 1
+        first = max(first, data.rfind(b"\r", first, start) + 1)
+        last = found.start() if (found := _LINE_END.search(data, stop)) else len(data)
+        lines = [line for line in data[first:last].splitlines() if line]
+        fitting = sum(line.count(self.delimiter) == self.width - 1 for line in lines)
+        if fitting > max(1, len(lines) / 2):
+            self.on_merge(Merge(row, len(lines), fitting))
 
     def _long_cells(self, data: bytes, end: int) -> Iterator[tuple[int, int | None]]:
         """The start and stop of each quoted cell that is multi-line, padded or malformed.

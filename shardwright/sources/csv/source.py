@@ -19,7 +19,7 @@ from shardwright.core.wording import counted
 from shardwright.sources import lines
 from shardwright.sources.blocks import Block
 from shardwright.sources.csv import dialects, spelling
-from shardwright.sources.csv.quoting import Quoting
+from shardwright.sources.csv.quoting import Merge, Quoting
 from shardwright.sources.rows import Rows
 from shardwright.sources.source import Opener, ReadOptions
 from shardwright.sources.window import Window
@@ -41,27 +41,43 @@ class CsvSource(lines.TextSource):
         head = _whole_lines(self.first_bytes)
         text = head.removeprefix(codecs.BOM_UTF8)
         self._dialect = dialect = dialects.sniff(text, options)
-        self._nulls = options.null or spelling.NULLS
         self._start = len(head) - len(text) + (dialect.start if dialect else 0)
         self._first_row = dialect.header_row + 1 if dialect else 1
         self._names = dialect.names if dialect else ["column_1"]
         self._quoting = Quoting(
             (dialect.delimiter if dialect else ",").encode(),
-            b"" if options.quote == "none" else options.quote.encode(),
+            b"" if options.quote == "none" else options.quote_character.encode(),
+            width=1 if options.quote == "strict" else len(self._names),
+            on_merge=self._note_merge,
         )
         if dialect and dialect.skipped and not options.header_row:
-            self.warnings.append(
-                f"row {dialect.header_row} was taken for the header, and "
-                f"{counted(dialect.skipped, 'row')} above it left out. --header-row names another."
+            self.warn(
+                f"was taken for the header, and {counted(dialect.skipped, 'row')} above it left "
+                "out. --header-row names another.",
+                dialect.header_row,
             )
+        if dialect and dialect.has_row_names and not options.row_names:
+            self.warn(f"each row starts with its name, as R writes it. That is {self._names[0]}.")
+
+    def dialect(self) -> dict[str, str | int]:
+        if not (found := self._dialect):
+            return super().dialect()
+        return {
+            "delimiter": found.delimiter,
+            "quote": self.options.quote,
+            "decimal": found.style.mark or ".",
+            "header_row": found.header_row,
+            **super().dialect(),
+        }
 
     def blocks(self, window: Window, offset: int, row: int) -> Iterator[Block]:
         if offset < self._start:
             yield Block(0, bytes(window.peek(0, self._start)))
             offset, row = self._start, self._first_row
         scale = min(_MOST_BLOCKS, 1 + len(self._names) * _BYTES_A_COLUMN // (1 << 20))
+        advice = ", or has a quote that is never closed"
         yield from lines.cut(
-            window, offset, row, scale * lines.BLOCK_SIZE, self._quoting.whole_rows
+            window, offset, row, scale * lines.BLOCK_SIZE, self._quoting.whole_rows, advice
         )
 
     def rows(self, block: Block) -> Iterator[Rows]:
@@ -73,13 +89,40 @@ class CsvSource(lines.TextSource):
         if len(blank := _blank_rows(table)):
             filled = np.delete(np.arange(len(positions)), blank)
             table, positions = table.take(filled), positions[filled]
-        if len(table) and _TOTAL.fullmatch(first := table.column(0)[-1].as_py()):
-            self.warnings.append(
-                f"row {positions[-1]} starts with {first.strip()!r}, and was read like any other. "
-                "If it adds up the others, delete it."
-            )
+        if self._dialect:
+            self._warn_of_cells(table, positions, self._dialect, b"\0" in block.data)
         texts = dict(zip(self._names, table.columns, strict=True)) if self._dialect else {}
-        yield _CsvRows(positions, unreadable, texts, self._dialect, self._nulls)
+        yield _CsvRows(positions, unreadable, texts, self._dialect)
+
+    def _note_merge(self, merge: Merge) -> None:
+        """A real cell seldom holds tabs, and often commas, so only tabs stop the build."""
+        advice = "If quotes are plain text in this file, pass --quote none. If not, --quote strict."
+        if self._quoting.delimiter == b"\t":
+            raise ReadError(
+                f"row {merge.row} has a quote that would make one row of {merge.lines:,} lines, "
+                f"which look like rows of their own. {advice}"
+            )
+        if merge.fitting == merge.lines and merge.lines * (len(self._names) - 1) > 2:
+            self.warn(f"has a quoted cell whose lines look like rows. {advice}", merge.row)
+
+    def _warn_of_cells(
+        self, table: pa.Table, positions: Indexes, dialect: dialects.Dialect, has_nul: bool
+    ) -> None:
+        if len(table) and _TOTAL.fullmatch(first := table.column(0)[-1].as_py()):
+            self.warn(
+                f"starts with {first.strip()!r}, and was read like any other. "
+                "If it adds up the others, delete it.",
+                positions[-1],
+            )
+        for at, (name, column) in enumerate(zip(self._names, table.columns, strict=True)):
+            if has_nul and (row := _first_match(column, "\\x00")) >= 0:
+                self.warn(f"has a NUL byte in {name}, which was kept there.", positions[row])
+            if at >= dialect.header_cells and (row := _first_match(column, r"\S")) >= 0:
+                self.warn(
+                    f"has a value past the end of the header, which became {name}. "
+                    "If each row starts with its name, as R writes it, pass --row-names.",
+                    positions[row],
+                )
 
     def _parse(self, block: Block) -> tuple[pa.Table, Indexes, list[tuple[int, str]]]:
         quoting, odd = self._quoting, list[pyarrow.csv.InvalidRow]()
@@ -110,7 +153,9 @@ class CsvSource(lines.TextSource):
             (
                 block.row + row.number - 1,
                 f"it has {counted(row.actual_columns, 'cell')}, "
-                f"and the header has {row.expected_columns:,}",
+                f"and the header has {row.expected_columns:,}"
+                + ". It has a NUL byte"
+                * ("\0" in row.text),
             )
             for row in odd
             if row.text.replace(quoting.delimiter.decode(), "").strip()
@@ -125,11 +170,9 @@ class _CsvRows(Rows):
         unreadable: Sequence[tuple[int, str]],
         texts: dict[str, pa.ChunkedArray],
         dialect: dialects.Dialect | None,
-        nulls: Sequence[str],
     ) -> None:
         super().__init__(positions, unreadable)
-        self._texts, self._nulls = texts, nulls
-        self._decimal = dialect.decimal if dialect else None
+        self._texts, self._dialect = texts, dialect
         unnamed = dialect.unnamed if dialect else set()
         self._paths = [name for name in texts if name not in unnamed or len(self.cells(name).rows)]
 
@@ -138,15 +181,24 @@ class _CsvRows(Rows):
         return self._paths
 
     def read_column(self, path: str) -> Cells:
-        if path not in self._texts:
+        if not (self._dialect and path in self._texts):
             return NO_CELLS
-        return spelling.read(self._texts[path].combine_chunks(), self._nulls, self._decimal)
+        return spelling.read(self._texts[path].combine_chunks(), self._dialect.style)
 
     def documents(self) -> list[dict[str, Any]]:
         """Each cell is the text that the file has."""
         columns = {name: self._texts[name].to_pylist() for name in self._paths}
         rows = range(len(self.positions))
         return [{name: texts[row] for name, texts in columns.items()} for row in rows]
+
+    def only(self, indexes: Indexes) -> Rows:
+        texts = {name: self._texts[name].take(indexes) for name in self._paths}
+        return _CsvRows(self.positions[indexes], (), texts, self._dialect)
+
+
+def _first_match(texts: pa.ChunkedArray, pattern: str) -> int:
+    """-1 if there is none."""
+    return int(pc.index(pc.match_substring_regex(texts, pattern), True).as_py())
 
 
 def _whole_lines(head: bytes) -> bytes:

@@ -15,6 +15,8 @@ from shardwright.core import strings
 from shardwright.core.batch import Indexes
 from shardwright.core.cells import NO_CELLS, Cells
 from shardwright.core.example import INT64_RANGE
+from shardwright.sources.csv import amounts
+from shardwright.sources.source import ReadOptions
 
 # The texts that mean a missing value by default: those of pandas, and database dumps' \N.
 NULLS = (
@@ -30,19 +32,48 @@ BOOLEAN = "(?i:true|false)"
 # A number such as 1,234, which means 1234 or 1.234 depending on the locale.
 AMBIGUOUS = r"[+-]?[1-9]\d{0,2},\d{3}"
 
-_WHOLE = r"[+-]?\d+"
+WHOLE = r"[+-]?\d+"
 _GROUPING = "'\u2019\u00a0\u202f"
-_STYLES = {
+# A number with each decimal mark, and with or without thousands separators.
+WITH_MARK = {
     mark: rf"[+-]?(?:\d+|[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+)(?:[{mark}]\d+)?(?:[eE][+-]?\d+)?"
     for mark, groups in ((".", "," + _GROUPING), (",", ". " + _GROUPING))
 }
 _MINUS = "\u2212"
+# In `Cells.notes`: some text was rewritten to be read as a number, and some of that had a decimal
+# comma or thousands separators.
+RESPELLED, SEPARATORS = "respelled", "separators"
 
 
-def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
-    """The decimal mark, "." or ",". None if the sampled columns show neither, or both."""
+@dataclasses.dataclass(frozen=True)
+class Style:
+    """How one file spells its values, as far as its head and the options tell."""
+
+    nulls: Sequence[str] = NULLS
+    mark: str | None = None
+    """The decimal mark. None if the head shows neither, or both."""
+    is_stated: bool = False
+    """Whether ``--decimal`` gave it."""
+    has_points: bool = False
+    """Whether some column of the head has decimal points."""
+    delimiter: str = ","
+    amounts: bool = False
+
+
+def style(columns: Iterable[Sequence[str]], delimiter: str, options: ReadOptions) -> Style:
+    """From the columns of a file's first rows."""
+    if options.amounts:
+        columns = (amounts.bare(pa.array(c, pa.large_string())).to_pylist() for c in columns)
+    nulls = options.null or NULLS
+    marks = {options.decimal} if options.decimal else _marks(columns)
+    mark = min(marks) if len(marks) == 1 else None
+    return Style(nulls, mark, bool(options.decimal), "." in marks, delimiter, options.amounts)
+
+
+def _marks(columns: Iterable[Sequence[str]]) -> set[str]:
+    """The decimal marks that some column can only be read with."""
     marks = set[str]()
-    point, comma = (re.compile(_STYLES[mark]).fullmatch for mark in ".,")
+    point, comma = (re.compile(WITH_MARK[mark]).fullmatch for mark in ".,")
     for column in columns:
         together = "".join(column)
         has_comma = "," in together
@@ -51,37 +82,33 @@ def decimal_mark(columns: Iterable[Sequence[str]]) -> str | None:
             by_point, by_comma = all(map(point, cells)), all(map(comma, cells))
             if by_point != by_comma and (by_point or has_comma):
                 marks.add("." if by_point else ",")
-    return marks.pop() if len(marks) == 1 else None
+    return marks
 
 
-def read(texts: pa.Array, nulls: Sequence[str], mark: str | None) -> Cells:
+def read(texts: pa.Array, style: Style) -> Cells:
     """A column of cells as numbers or as booleans if all of them are, and otherwise as text."""
     data, lengths = strings.uncut(texts)
     bare, notes = _is_bare(data), set()
-    if not bare or nulls is not NULLS:
+    if not bare or style.nulls is not NULLS:
         texts = pc.utf8_trim_whitespace(texts)
-        marked = pc.is_in(texts, pa.array(nulls, texts.type))
-        if nulls is NULLS and marked.true_count:
+        marked = pc.is_in(texts, pa.array(style.nulls, texts.type))
+        if style.nulls is NULLS and marked.true_count:
             notes = {f"null:{text}" for text in texts.filter(marked).unique().to_pylist()}
         lengths = np.where(marked, 0, strings.uncut(texts)[1])
     rows = np.arange(len(texts)) if lengths.all() else np.flatnonzero(lengths)
     if not len(rows):
         return NO_CELLS
     plain = texts = texts if len(rows) == len(texts) else texts.take(rows)
-    if not bare or mark == ",":
-        plain = _respell(texts, mark)
-        if plain is not texts and not plain.equals(texts):
-            notes.add("respelled")
-    return Cells(rows, _typed(plain), spelled=texts, notes=frozenset(notes))
-
-
-def narrowed(cells: Cells) -> Cells:
-    """Infers the cells' type again, after `Cells.keep` has filtered out some rows."""
-    if cells.spelled is None or not len(cells.rows):
-        return cells
-    plain = cells.items if cells.kind == "text" else cells.spelled
-    respelled = cells.kind != "text" and "respelled" in cells.notes
-    return cells if respelled else dataclasses.replace(cells, items=_typed(plain))
+    if not bare or style.mark == ",":
+        numbers = amounts.bare(texts) if style.amounts else texts
+        plain = _respell(numbers, style.mark)
+        if plain is not numbers and not plain.equals(numbers):
+            notes.add(SEPARATORS)
+        if numbers is not texts:
+            plain = amounts.scaled(plain, texts)
+        if SEPARATORS in notes or numbers is not texts:
+            notes.add(RESPELLED)
+    return Cells(rows, _typed(plain), spelled=texts, notes=frozenset(notes), style=style)
 
 
 def value(text: str) -> Any:
@@ -90,7 +117,7 @@ def value(text: str) -> Any:
         return text.lower() == "true"
     if not re.fullmatch(NUMBER, text, re.ASCII):
         return text
-    if not re.fullmatch(_WHOLE, text):
+    if not re.fullmatch(WHOLE, text):
         return float(text)
     return int(text) if len(text) <= 20 and int(text) in INT64_RANGE else text
 
@@ -103,7 +130,7 @@ def _respell(texts: pa.Array, mark: str | None) -> pa.Array:
     signs = "," + _GROUPING + (". " if mark == "," else "")
     if not any(sign.encode() in data for sign in signs):
         return texts
-    point, comma = (strings.matches(texts, _STYLES[style]) for style in ".,")
+    point, comma = (strings.matches(texts, WITH_MARK[style]) for style in ".,")
     if mark is None:
         either = strings.matches(texts, AMBIGUOUS)
         comma &= ~point & np.asarray(pc.match_substring(texts, ","))
@@ -142,7 +169,7 @@ def _typed(texts: pa.Array) -> pa.Array:
         numbers = texts.cast(pa.float64())
         # An integer beyond int64 is an id: the cast below then fails, and the column stays text.
         if np.abs(numbers.to_numpy()).max() >= 2.0**63:
-            _unsigned(texts.filter(strings.matches(texts, _WHOLE))).cast(pa.int64())
+            _unsigned(texts.filter(strings.matches(texts, WHOLE))).cast(pa.int64())
         return numbers
     return texts
 

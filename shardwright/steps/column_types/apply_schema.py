@@ -1,18 +1,21 @@
 """The first step for the rows of a table: ``--where``, and the cast of each column to its type."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 import numpy as np
 
-from shardwright.core import field_values, fields
+from shardwright.core import field_values
 from shardwright.core.batch import Batch, Indexes
-from shardwright.core.cells import Columns
-from shardwright.core.schema import Schema
+from shardwright.core.cells import Cells, Columns, Mask
+from shardwright.core.errors import ReadError
+from shardwright.core.schema import NOT_IN_SCHEMA, Schema
 from shardwright.core.step import Remark, Result
 from shardwright.sources import keys
+from shardwright.sources.csv import spelling
 from shardwright.sources.rows import Rows
 from shardwright.steps.column_types import casting
+from shardwright.steps.column_types.number_spellings import Spellings
 from shardwright.steps.column_types.selection import Selection
 
 # A reason is cut short, and its cause comes last.
@@ -26,6 +29,8 @@ class ApplySchema:
         """``split_key`` is None if there are no splits."""
         self._schema, self._selection, self._split_key = schema, selection, split_key
         self._kinds = {column.name: column.type for column in schema.columns}
+        self._paths = {column.path for column in schema.columns}
+        self._named = [selector.path for selector in selection.selectors]
         self._described = [dataclasses.asdict(column) for column in schema.columns]
 
     def __call__(self, batch: Batch) -> Result:
@@ -33,24 +38,21 @@ class ApplySchema:
         result, kept = Result(None), rows.within_limit
         result.observed.columns = self._described
         warnings = result.observed.warnings = list(self._schema.warnings)
-        if self._schema.given:
-            warnings += self._new_columns(rows)
         if self._selection.where:
             matching = keys.matching(rows, self._selection.conditions)
             result.left_out["filtered"] = np.flatnonzero(kept & ~matching)
             kept &= matching
         columns = {}
         for column in self._schema.columns:
-            cast = casting.cast(rows.cells(column.path).keep(kept), column)
+            cells = rows.cells(column.path).keep(kept)
+            if self._schema.given and column.type in ("int", "float"):
+                _check_decimal_mark(cells, column.path)
+            cast = casting.cast(cells, column)
             columns[column.name] = cast.cells
             if cast.holes:
                 warnings.append(f"missing items were left out of the lists of {column.name}.")
-            for row, cause in cast.misfits.items():
-                kept[row] = False
-                reason = f"column {column.path[:_LONGEST_PATH]}: {cause}"
-                result.rejects.append(
-                    Remark(row, reason, {"id": _id(rows, row), "column": column.path})
-                )
+            result.rejects += _reject(rows, kept, column.path, cast.misfits)
+        self._leave_out_others(rows, kept, result)
         result.rows, indexes = Columns(len(kept), columns, self._kinds), np.flatnonzero(kept)
         if len(indexes) < len(kept):
             result.rows = result.rows.take(indexes)
@@ -58,14 +60,43 @@ class ApplySchema:
             result.keys = _keys(rows, indexes, self._split_key, warnings)[: len(rows)]
         return result
 
-    def _new_columns(self, rows: Rows) -> Iterator[str]:
-        selection, known = self._selection, {column.path for column in self._schema.columns}
-        named = [selector.path for selector in selection.selectors]
+    def _leave_out_others(self, rows: Rows, kept: Mask, result: Result) -> None:
+        """Says why each column that is not in the schema is left out."""
+        selection, reasons = self._selection, result.observed.left_out_columns
+        reasons.update(rows.left_out)
         for path in rows.paths:
-            if path not in known and not selection.drops(path):
-                wanted = selection.takes(path) or any(fields.is_below(path, name) for name in named)
-                if wanted and len(rows.cells(path).items):
-                    yield f"column {path} is not in the schema, and was left out."
+            if path in self._paths:
+                continue
+            if not selection.wants(path, self._named):
+                reasons[path] = "by --drop" if selection.drops(path) else "named by no --feature"
+                continue
+            cells = rows.cells(path).keep(kept)
+            result.rejects += _reject(rows, kept, path, casting.unreadable(cells))
+            if path in self._schema.binary:
+                reasons[path] = "binary, and named by no --feature"
+            elif len(cells.keep(kept).items):
+                reasons[path] = "not in the schema"
+                result.observed.warnings.append(NOT_IN_SCHEMA.format(path))
+
+
+def _reject(rows: Rows, kept: Mask, path: str, causes: Mapping[int, str]) -> list[Remark]:
+    """Also takes the rows out of ``kept``."""
+    kept[list(causes)] = False
+    return [
+        Remark(
+            row, f"column {path[:_LONGEST_PATH]}: {cause}", {"id": _id(rows, row), "column": path}
+        )
+        for row, cause in causes.items()
+    ]
+
+
+def _check_decimal_mark(cells: Cells, path: str) -> None:
+    """With a given schema, no type pass has checked it."""
+    if spelling.SEPARATORS in cells.notes:
+        spellings = Spellings()
+        spellings.see(cells)
+        if cause := spellings.contradiction():
+            raise ReadError(f"column {path} {cause}.")
 
 
 def _id(rows: Rows, row: int) -> int | str | None:

@@ -1,17 +1,24 @@
 """Gives a column the type that the schema says, and finds the values that do not fit."""
 
+import contextlib
 import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from shardwright.core import field_values
+from shardwright.core.batch import Indexes
 from shardwright.core.cells import Cells
 from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
-from shardwright.core.fields import Kind
+from shardwright.core.fields import Kind, Unreadable
 from shardwright.core.schema import Column
+from shardwright.sources.csv import spelling
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _STORED = {"int64": pa.int64(), "float": pa.float64(), "bytes": pa.large_binary()}
 
 
@@ -49,6 +56,38 @@ def cast(cells: Cells, column: Column) -> Cast:
     return Cast(Cells(cells.rows, items.drop_null(), sizes), misfits, None in cells.values())
 
 
+def unreadable(cells: Cells) -> dict[int, str]:
+    """The rows with a value that no type can hold, each with the cause."""
+    if cells.kind or Unreadable not in map(type, cells.items):
+        return {}
+    pairs = zip(cells.owners.tolist(), cells.items, strict=True)
+    return {row: value.cause for row, value in pairs if isinstance(value, Unreadable)}
+
+
+def sure_misfits(cells: Cells, stated: Sequence[Kind]) -> set[int]:
+    """The rows that will be rejects for this column, whatever the other rows hold."""
+    rows = set(unreadable(cells))
+    if not cells.kind and str in map(type, cells.items):  # JSON can hold half of a surrogate pair.
+        pairs = zip(cells.owners.tolist(), cells.items, strict=True)
+        rows |= {row for row, value in pairs if type(value) is str and _SURROGATE.search(value)}
+    for kind in stated:
+        rows.update(cast(cells, Column("", "", kind, list=True)).misfits)
+    return rows
+
+
+def past_float32(cells: Cells) -> Indexes:
+    """The rows with a finite number that float32 cannot hold."""
+    if cells.kind == "float":
+        sizes = np.abs(np.asarray(cells.items))
+    elif not cells.kind:
+        sizes = np.array([abs(float(v)) if type(v) in (float, Decimal) else 0 for v in cells.items])
+    else:
+        return cells.rows[:0]
+    if not (large := sizes > LARGEST_FLOAT).any():
+        return cells.rows[:0]
+    return np.asarray(cells.owners[large & np.isfinite(sizes)])
+
+
 def _at_once(cells: Cells, kind: Kind) -> pa.Array | None:
     """Casts the whole array, in the common cases where every item fits. Otherwise None."""
     match cells.kind, kind:
@@ -56,6 +95,9 @@ def _at_once(cells: Cells, kind: Kind) -> pa.Array | None:
             return cells.spelled.view(pa.large_binary())
         case ("text", "text") | ("text" | "binary", "binary"):
             return cells.items.view(pa.large_binary())
+        case "binary", "text":
+            with contextlib.suppress(pa.ArrowInvalid):
+                return cells.items.cast(pa.large_string()).view(pa.large_binary())
         case ("int" | "bool" | "date", "int") | ("bool", "bool") | ("date", "date"):
             return cells.items.cast(pa.int64())
         case "int" | "float", "float":
@@ -72,7 +114,7 @@ def _one_by_one(cells: Cells, kind: Kind, misfits: dict[int, str]) -> list[Any]:
     otherwise None.
     """
     values = cells.values()
-    if cells.spelled is not None and cells.kind != "text" and "respelled" not in cells.notes:
+    if cells.spelled is not None and cells.kind != "text" and spelling.RESPELLED not in cells.notes:
         values = cells.spelled.to_pylist()  # The original text, which has lost no digits.
     hole = math.nan if kind == "float" else None
     results: list[Any] = []

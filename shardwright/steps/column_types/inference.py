@@ -1,24 +1,28 @@
 """Works out a table's schema from its survey, or takes another dataset's."""
 
+import dataclasses
 import difflib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Self
 
 import pydantic
 
-from shardwright.core import field_values, fields
+from shardwright.core import fields
 from shardwright.core.errors import ShardwrightError, UsageError
-from shardwright.core.fields import Selector
-from shardwright.core.schema import Column, Schema
+from shardwright.core.fields import MAX_COLUMNS, Selector
+from shardwright.core.schema import NOT_IN_SCHEMA, Column, Schema
 from shardwright.core.wording import some
 from shardwright.dataset.manifest import Manifest
 from shardwright.sources import keys
-from shardwright.sources.rows import MAX_COLUMNS, check_width
+from shardwright.sources.rows import check_width
 from shardwright.sources.source import explaining
+from shardwright.steps.column_types import schema_warnings
+from shardwright.steps.column_types.profiles import Profile
 from shardwright.steps.column_types.selection import Selection
-from shardwright.steps.column_types.survey import Profile, Survey
+from shardwright.steps.column_types.survey import Survey, merge
 
-_ID_LIKE = re.compile(r"(^|[\W_])(?i:id|key|code|no|number)s?$|[a-z](Id|ID)s?$")
 _MOST_LISTED = 20
 
 
@@ -31,12 +35,48 @@ def of_dataset(dataset: Manifest, location: str, selection: Selection) -> Schema
     return Schema([column for column in columns if not selection.drops(column.path)])
 
 
+@dataclasses.dataclass(frozen=True)
+class Earlier:
+    """A schema that ``rebuild`` would keep, had it not been found by older readers.
+
+    It gains the columns that those could not see, and loses the types that they got wrong.
+    """
+
+    columns: Mapping[str, Column]
+    warnings: Collection[str]
+
+    @classmethod
+    def of(cls, dataset: Manifest) -> Self:
+        return cls({c["name"]: Column(**c) for c in dataset.columns or ()}, dataset.warnings)
+
+    def kept(self, name: str, found: Profile, survey: Survey) -> Column | None:
+        """The column as it was, unless it was rounded, or rejected rows may have widened it."""
+        if not (column := self.columns.get(name)):
+            return None
+        was_rounded = (column.type, found.kind) == ("float", "int") and found.count("rounded")
+        is_narrower = found.kinds and column.type in ("text", "float") and found.kind != "text"
+        was_widened = is_narrower and (survey.sure_rejects or survey.if_text)
+        return None if was_rounded or was_widened else column
+
+    def has_left_out(self, path: str) -> bool:
+        return NOT_IN_SCHEMA.format(path) in self.warnings
+
+
+NO_EARLIER = Earlier({}, ())
+
+
 def check_target(schema: Schema, target: str | None) -> None:
     if target and target not in (names := [column.name for column in schema.columns]):
         raise _unknown("--target", target, names)
 
 
-def infer(survey: Survey, selection: Selection, target: str | None, key: str | None) -> Schema:
+def infer(
+    survey: Survey,
+    selection: Selection,
+    target: str | None,
+    key: str | None,
+    earlier: Earlier = NO_EARLIER,
+) -> Schema:
     """Chooses the columns to write, and their types, from the survey of the whole input.
 
     Raises `ShardwrightError` if an option names no column, or if the input is ambiguous.
@@ -52,7 +92,7 @@ def infer(survey: Survey, selection: Selection, target: str | None, key: str | N
     if not survey.rows:
         return Schema([], (), survey.chunks)  # The audit will report why there are no rows.
 
-    profiles = _without_empty_parents(survey.profiles)
+    profiles = _without_empty_parents(_of_all_records(survey))
     selectors = [found for s in selection.selectors for found in _expand(s, profiles, survey)]
     if target and target not in (selector.name for selector in selectors):
         if target not in profiles or selection.drops(target):
@@ -62,13 +102,36 @@ def infer(survey: Survey, selection: Selection, target: str | None, key: str | N
         selectors.append(Selector(target, target, None))
     used = {selector.path for selector in selectors}
     others = [path for path in profiles if path not in used and selection.takes(path)]
-    binary = sorted(path for path in others if "binary" in profiles[path].kinds)
+    binary = sorted(path for path in others if profiles[path].kind == "binary")
+    if not selectors and len(binary) == len(others):
+        binary = []  # They are all that there is, and so what is wanted.
     selectors += [Selector(path, path, None) for path in others if path not in binary]
 
-    columns = sorted((_column(s, profiles[s.path]) for s in selectors), key=lambda c: c.name)
-    _check_names([column.name for column in columns])
+    columns = [
+        _column(s, profiles[s.path], earlier.kept(s.name, profiles[s.path], survey))
+        for s in selectors
+        if not earlier.has_left_out(s.path)
+    ]
+    names = {column.name for column in columns}
+    columns += [column for name, column in earlier.columns.items() if name not in names]
+    columns.sort(key=lambda column: column.name)
+    if profiles or not survey.sure_rejects:  # Otherwise the audit will show a reject.
+        _check_names([column.name for column in columns])
     stated = {selector.name for selector in selectors if selector.kind}
-    return Schema(columns, list(_warnings(columns, profiles, stated, binary)), survey.chunks)
+    warnings = list(schema_warnings.of(columns, profiles, stated, binary))
+    return Schema(columns, warnings, survey.chunks, set(binary))
+
+
+def _of_all_records(survey: Survey) -> dict[str, Profile]:
+    """With the rows whose huge numbers turn out to stand in a column of text."""
+    total = merge([survey])
+    for path, part in sorted(survey.if_text.items()):
+        found = total.profile(path)
+        if not found.kinds:
+            found.kinds.add("float")
+        elif found.kind == "text":
+            total.add(part)
+    return total.profiles
 
 
 def _without_indexes(path: str, survey: Survey) -> str:
@@ -94,14 +157,23 @@ def _expand(selector: Selector, profiles: Mapping[str, Profile], survey: Survey)
     raise _unknown("--feature", path, survey.seen)
 
 
-def _column(selector: Selector, found: Profile) -> Column:
+def _column(selector: Selector, found: Profile, kept: Column | None) -> Column:
     name, path, kind = selector
-    if not kind and found.count("ambiguous") and not found.count("word"):
+    has_text = found.count("word") or found.count("amount")
+    if found.count("ambiguous") and not (kind or kept or has_text):
         raise ShardwrightError(
             f"the comma in {found.examples['ambiguous']!r}, in column {path}, may mark decimals or "
             "thousands. Pass --decimal , for decimals or --decimal . for thousands."
         )
-    return Column(name, path, kind or field_values.widest(found.kinds), found.is_list)
+    column = kept or Column(name, path, kind or found.kind, found.is_list)
+    if column.type in ("int", "float"):
+        doubts = [found.spellings.contradiction(), *(() if kind else found.spellings.questions())]
+        if doubt := next(filter(None, doubts), None):
+            as_text = shlex.quote(f"{path}:text")
+            raise ShardwrightError(
+                f"column {path} {doubt}. For text, pass --feature {as_text} --feature '*'."
+            )
+    return column
 
 
 def _check_names(names: Sequence[str]) -> None:
@@ -123,34 +195,3 @@ def _unknown(flag: str, path: str, known: Iterable[str]) -> UsageError:
     return UsageError(
         f"{flag} {path}: there is no such column among {some(names, _MOST_LISTED)}.{hint}"
     )
-
-
-def _warnings(
-    columns: Sequence[Column], profiles: Mapping[str, Profile], stated: set[str], binary: list[str]
-) -> Iterator[str]:
-    rounded, mixed, marked, respelled, empty = [], [], [], [], []
-    for column in columns:
-        name, found = column.name, profiles[column.path]
-        id_like = _ID_LIKE.search(name) or 2 * found.count("whole") >= found.count("large")
-        if column.type == "float" and found.count("rounded") and id_like:
-            rounded.append(f"{name} ({found.examples['rounded']})")
-        numeric = 2 * found.count("number") >= found.count("values") or len(found.kinds) > 1
-        if column.type == "text" and name not in stated and found.count("number") and numeric:
-            mixed.append(f"{name} ({found.examples['word']!r})" if found.count("word") else name)
-        markers = sorted(note[5:] for note in found.notes if note.startswith("null:"))
-        if column.type == "text" and found.kinds and markers:
-            marked.append(f"{name} ({', '.join(markers)})")
-        if column.type in ("int", "float") and "respelled" in found.notes:
-            respelled.append(name)
-        if not found.kinds:
-            empty.append(name)
-    for names, line in (
-        (binary, "binary fields were left out: {}. Name one with --feature to keep it."),
-        (rounded, "float32 merges neighbouring values of {}. For an id, state :int or :text."),
-        (mixed, "these hold numbers and other values, so are text: {}. See --null and --feature."),
-        (marked, "words were taken for gaps in {}. If they are values, pass --null ''."),
-        (respelled, "decimal commas or thousands separators were read in {}. See --decimal."),
-        (empty, "no row has a value in {}."),
-    ):
-        if names:
-            yield line.format(some(names, _MOST_LISTED))

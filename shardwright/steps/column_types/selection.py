@@ -1,7 +1,8 @@
 """Which rows and columns of a table ``--feature``, ``--drop`` and ``--where`` ask for."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 
 from shardwright.core import fields
 
@@ -15,7 +16,7 @@ class Selection:
     drop: Sequence[str] = ()
     where: Sequence[str] = ()
 
-    @property
+    @functools.cached_property
     def selectors(self) -> list[fields.Selector]:
         return [fields.parse_feature(text) for text in self.feature if text != ALL_OTHERS]
 
@@ -33,3 +34,16 @@ class Selection:
     def takes(self, path: str) -> bool:
         """Whether a column is wanted although no ``feature`` names it."""
         return (not self.feature or ALL_OTHERS in self.feature) and not self.drops(path)
+
+    def wants(self, path: str, named: Iterable[str]) -> bool:
+        """Whether it is taken, or is a field of one of the ``named`` documents."""
+        below = (fields.is_below(path, parent) and not self.drops(path) for parent in named)
+        return self.takes(path) or any(below)
+
+    def stated_kinds(self, path: str) -> list[fields.Kind]:
+        """The types to which some ``feature`` casts the column."""
+        return [
+            kind
+            for _, named, kind in self.selectors
+            if kind and (path == named or (fields.is_below(path, named) and not self.drops(path)))
+        ]

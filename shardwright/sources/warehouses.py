@@ -1,0 +1,111 @@
+"""Tells the data from all else in a folder that Spark, Hive or a table format has written."""
+
+import contextlib
+import glob
+import json
+import posixpath
+import re
+import urllib.parse
+from collections.abc import Iterable, Iterator
+
+from shardwright.core.errors import ShardwrightError, StoreError
+from shardwright.storage import Storage
+
+PARTITION = re.compile(r"[^=/]+=[^=/]*")
+# Markers, checksums and the output of unfinished tasks. No user gives a table such a name.
+_BOOKKEEPING = re.compile(
+    r"(^|/)(_temporary|_task_tmp[^/]*|_tmp\.[^/]*|_impala_insert_staging|_spark_metadata)/"
+    r"|(^|/)(_SUCCESS|_metadata|_common_metadata|_(started|committed)_[^/]*)$"
+    r"|(\.crc|_\$folder\$)$"
+)
+_OF_AN_ENGINE = re.compile(r"(^|/)(_SUCCESS$|part[-.]\d|\d{6}_\d|[^=/]+=[^=/]*/)")
+# To Hadoop, whatever starts with an underscore is hidden, unless it is a partition.
+_UNDERSCORED = re.compile(r"(^|/)_[^=/]*(/|$)")
+_STREAM_LOG = "_spark_metadata"
+
+# These keep deleted and replaced rows in their files, and tell which count only in a log. For each:
+# a glob that finds the log from the table's folder, and a pattern for the paths of its files.
+_LOGS = {
+    "a Delta Lake": ("_delta_log/*", r"_delta_log/.*"),
+    "an Iceberg": (
+        "metadata/*.metadata.json*",
+        r"metadata/(v\d+|\d+-[^/]+)(\.gz)?\.metadata\.json.*",
+    ),
+    "a Hudi": (".hoodie/hoodie.properties", r"\.hoodie/.*"),
+}
+_IN_A_LOG = re.compile(rf"(?:^|/)(?:{'|'.join(paths for _, paths in _LOGS.values())})$")
+# Between a table's folder and a data file: partitions, Iceberg's data/, and random prefixes.
+_INSIDE_A_TABLE = re.compile(rf"{PARTITION.pattern}|data|[A-Za-z0-9]{{2}}")
+
+
+def is_bookkeeping(name: str) -> bool:
+    return bool(_BOOKKEEPING.search(name))
+
+
+def names_bookkeeping(path: str) -> bool:
+    """Whether the last part of a path is such a file or folder."""
+    name = posixpath.basename(path.rstrip("/"))
+    return is_bookkeeping(name) or is_bookkeeping(f"{name}/")
+
+
+def hidden_from_engines(names: list[str]) -> list[str]:
+    """Of all the ``names`` in a folder, those that the engine which wrote it would not read."""
+    hidden = [name for name in names if _UNDERSCORED.search(name)]
+    return hidden if hidden and any(map(_OF_AN_ENGINE.search, names)) else []
+
+
+def partition(name: str) -> str:
+    """Of the folders in a relative path, those such as ``label=cat``."""
+    return "/".join(filter(PARTITION.fullmatch, name.split("/")[:-1])) if "=" in name else ""
+
+
+def refuse_log(folder: str, name: str) -> None:
+    """Raises if ``name``, in ``folder``, belongs to the log of a table."""
+    if not (found := _IN_A_LOG.search(name)):
+        return
+    inner = found[0].lstrip("/")
+    kind = next(kind for kind, (_, paths) in _LOGS.items() if re.fullmatch(paths, inner))
+    table = posixpath.join(folder, name[: found.start()]).rstrip("/")
+    raise ShardwrightError(
+        f"{table} is {kind} table, whose files also hold rows that its log has deleted or "
+        "replaced. Export the table to plain Parquet, with Spark or DuckDB, and give that."
+    )
+
+
+def refuse_logs_around(folders: Iterable[str], storage: Storage) -> None:
+    """Raises if one of these folders of Parquet files is part of a table with a log."""
+    for table in sorted({table for folder in set(folders) for table in _possible_tables(folder)}):
+        for pattern, _ in _LOGS.values():
+            with contextlib.suppress(StoreError):  # The user may have no right to list it.
+                for path in storage.glob(f"{glob.escape(table)}/{pattern}"):
+                    refuse_log(table, path.removeprefix(f"{table}/"))
+
+
+def _possible_tables(folder: str) -> Iterator[str]:
+    while True:
+        parent, _, name = folder.rpartition("/")
+        if not PARTITION.fullmatch(name):
+            yield folder
+        if not (parent.rpartition("/")[2] and _INSIDE_A_TABLE.fullmatch(name)):
+            return
+        folder = parent
+
+
+def streamed_folder(name: str) -> str | None:
+    """If this is in the log of a Spark stream: the path of the stream's folder, with its slash."""
+    before, log, _ = f"/{name}".partition(f"/{_STREAM_LOG}/")
+    return f"{before}/"[1:] if log else None
+
+
+def committed_by_stream(folder: str, storage: Storage) -> set[str]:
+    """The names of the files that a Spark stream has finished. Each has a UUID, so is unique."""
+    log, names = storage.folder(posixpath.join(folder, _STREAM_LOG)), set()
+    for batch in filter(re.compile(r"\d+(\.compact)?").fullmatch, log.list()):
+        with log.open(batch) as file:
+            _version, *entries = file.read().splitlines() or [b""]
+        try:
+            paths = [json.loads(entry)["path"] for entry in entries]
+        except (ValueError, LookupError, TypeError):
+            raise ShardwrightError(f"{log.path(batch)} is damaged, or is not Spark's.") from None
+        names |= {urllib.parse.unquote(posixpath.basename(path)) for path in paths}
+    return names
