@@ -4,13 +4,7 @@ import dataclasses
 import functools
 from typing import Any
 
-from google.protobuf import (
-    descriptor_pb2,
-    descriptor_pool,
-    message,
-    message_factory,
-    unknown_fields,
-)
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _ONE, _MANY = _Field.LABEL_OPTIONAL, _Field.LABEL_REPEATED
@@ -47,6 +41,10 @@ def _record_class() -> Any:
         for number, (field, label, kind) in enumerate(fields, start=1):
             typed: dict[str, Any] = {"type_name" if isinstance(kind, str) else "type": kind}
             described.field.add(name=field, number=number, label=label, **typed)
+        if name == "Feature":  # Of several kinds, the last one counts.
+            described.oneof_decl.add(name="kind")
+            for kind in described.field:
+                kind.oneof_index = 0
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Record"))
@@ -64,7 +62,9 @@ def decode(record: bytes) -> dict[str, Values] | None:
         parsed = _record_class().FromString(record)
     except message.DecodeError:
         return None
-    if len(unknown_fields.UnknownFieldSet(parsed)):
+    size = parsed.ByteSize()
+    parsed.DiscardUnknownFields()
+    if parsed.ByteSize() != size:  # Damage, or another message, would read as empty features.
         return None
     features = {entry.key: _values(entry.value) for entry in parsed.features.entry}
     for entry in parsed.sequences.entry:

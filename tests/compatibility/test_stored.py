@@ -57,9 +57,18 @@ def test_a_version_whose_ranges_were_stored_as_floats_loads(size, side):
     assert [tuple(pictures.shape) for pictures, _ in loaded] == [(n, side, side, 3) for n in (8, 5)]
 
 
+def convert_again(rebuild, recipe, output):
+    """Nothing that the first release's readers made is reused. What they read rightly stays."""
+    before = json.loads((newest(output) / "manifest.json").read_text())
+    outcome = rebuild(recipe)
+    assert (outcome.reason, outcome.reused) == ("the version of readers changed", 0), outcome.error
+    assert outcome.fingerprint == before["fingerprint"]
+    assert rebuild(recipe).status == "unchanged"
+
+
 def test_pictures_take_another_night(stored, rebuild, capsys):
     recipe, output = (stored / "products.toml").read_text(), stored / "products"
-    assert rebuild(recipe).status == "unchanged"
+    convert_again(rebuild, recipe, output)
     before, classes = rows(newest(output)), shardwright.classes(output).values
     write_dump(stored / "dumps" / "wednesday.bson", [product(7)])
     outcome = rebuild(recipe)
@@ -74,7 +83,7 @@ def test_pictures_take_another_night(stored, rebuild, capsys):
 
 def test_a_table_takes_another_night(stored, rebuild):
     recipe, output = (stored / "orders.toml").read_text(), stored / "orders"
-    assert rebuild(recipe).status == "unchanged"
+    convert_again(rebuild, recipe, output)
     (stored / "tables" / "wednesday.csv").write_text("id,price,kind\n8,3,cat\n")
     outcome = rebuild(recipe)
     assert (outcome.status, outcome.reused, outcome.records) == ("published", 2, 7), outcome.error

@@ -46,3 +46,8 @@ def test_text_booleans_numpy_and_gaps():
 def test_a_value_that_does_not_fit_names_its_feature(value):
     with pytest.raises((TypeError, ValueError), match="feature 'x'"):
         example.encode({"x": value})
+
+
+def test_a_damaged_feature_is_not_read_as_an_empty_one():
+    record = example.encode({"a": 0.5, "b": 1})
+    assert example_reading.decode(record.replace(b"a\x12", b"a\x22")) is None

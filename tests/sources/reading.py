@@ -4,6 +4,9 @@ import dataclasses
 import io
 import itertools
 
+import pyarrow.parquet as pq
+from bson import json_util
+
 from shardwright.planning import chunking
 from shardwright.sources import coverage
 from shardwright.sources.reader import Reader
@@ -45,3 +48,13 @@ def documents_of(batches):
 
 def rejects_of(batches):
     return [note.details["reason"] for batch in batches for note in batch.notes]
+
+
+def as_parquet(table, **options):
+    file = io.BytesIO()
+    pq.write_table(table, file, **options)
+    return file.getvalue()
+
+
+def as_lines(documents):
+    return "".join(json_util.dumps(document) + "\n" for document in documents)
