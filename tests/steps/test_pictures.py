@@ -1,3 +1,4 @@
+import base64
 import io
 import random
 import struct
@@ -8,7 +9,7 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from shardwright.steps.pictures import pictures
+from shardwright.steps.pictures import pictures, resizing
 from tests.helpers import picture
 
 
@@ -61,7 +62,9 @@ REENCODED = {
 @pytest.mark.parametrize("depth", ["decode", "header"])
 @pytest.mark.parametrize("name", KEPT)
 def test_what_tensorflow_reads_is_kept_unchanged(name, depth):
-    assert pictures.check(KEPT[name], depth) == pictures.Picture(KEPT[name], 16, 24)
+    # No pixel has the palette's transparent colour, which only a decode can tell.
+    transparent = name == "alpha png" or (name, depth) == ("palette png", "header")
+    assert pictures.check(KEPT[name], depth) == (KEPT[name], 16, 24, 1, None, transparent)
     assert decoded(KEPT[name]).shape == (16, 24, 3)
 
 
@@ -89,6 +92,74 @@ def test_a_jpeg_with_padding_is_repaired():
     assert decoded(checked.data).shape == (16, 24, 3)
 
 
+# A ramp of 16 greys, as `cjpeg -arithmetic` writes it with and without `-progressive`.
+_TABLES = (
+    "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAAgGBgcGBQgHBwcJCQgKDBQNDAsLDBkSEw8UHRofHh0aHBwgJC4nICIs"
+    "IxwcKDcpLDAxNDQ0Hyc5PTgyPC4zNDL/"
+)
+ARITHMETIC = {
+    "sequential": _TABLES + "yQALCAAIABABAREA/8wABgAQEAX/2gAIAQEAAD8A/wCy8TNI9Exf/9k=",
+    "progressive": _TABLES + "ygALCAAIABABAREA/8wABAAQ/9oACAEBAAAAAf8AZaVg/8wABBAF/9oA"
+    "CAEBAAEFAhWg8v/MAAQQBf/aAAgBAQAGPwID/8wABBAF/9oACAEBAAE/IU7A/9oACAEBAAAAEID/zAAEEAX/2gAI"
+    "AQEAAT8Qp4D/2Q==",
+}
+
+
+@pytest.mark.parametrize("depth", ["decode", "header"])
+@pytest.mark.parametrize("name", ARITHMETIC)
+def test_an_arithmetic_jpeg_is_repaired_where_its_scan_crosses_64_kb(name, depth):
+    small = base64.b64decode(ARITHMETIC[name])
+    length = 2**16 - small.index(b"\xff\xda") - 14
+    data = small[:2] + struct.pack(">HH", 0xFFFE, length).ljust(length + 2) + small[2:]
+    for checked in pictures.check(data, depth), resizing.resized(data, 99, depth):
+        assert "arithmetic" in checked.repair and "quality 95" in checked.repair
+        assert np.abs(decoded(checked.data)[..., 0] - np.arange(0, 256, 16)).max() < 8
+
+
+@pytest.mark.parametrize(
+    ("data", "loss"),
+    [
+        (REENCODED["animated webp"], "only its first frame"),
+        (b"P6 # two bytes each\n1 1 65535\n" + bytes(6), "cut to 8 bits"),
+        (picture(format="SGI", bpc=2), "cut to 8 bits"),
+        (picture(format="WEBP", mode="RGBA", icc_profile=b"any"), "colour profile"),
+        (picture(mode="CMYK").replace(b"\xff\xdb", b"\0\0\xff\xdb", 1), "CMYK"),
+    ],
+    ids=range(5),
+)
+def test_a_repair_says_what_it_lost(data, loss):
+    assert loss in pictures.check(data).repair
+
+
+@pytest.mark.parametrize("format", ["PPM", "SGI", "JPEG2000", "AVIF", "TIFF"])
+def test_a_repair_without_loss_claims_none(format):
+    assert pictures.check(picture(format=format)).repair == f"TensorFlow does not read {format}"
+
+
+UNREADABLE = {
+    "HEIC.*heif-convert": b"\0\0\0\x18ftypheic\0\0\0\0mif1heic",
+    "HEIF": b"\0\0\0\x18ftypmif1\0\0\0\0mif1heic",
+    "AVIF": b"\0\0\0\x18ftypmif1\0\0\0\0mif1avif",
+    "JPEG XL.*djxl": b"\xff\x0a\x30\x10",
+    "SVG": b'\xef\xbb\xbf<?xml version="1.0"?>\n<!-- drawn -->\n<svg width="9"/>',
+    "PDF": b"%PDF-1.7\n",
+    "RAW": b"\0\0\0\x18ftypcrx \0\0\0\1crx isom",
+    "DICOM": bytes(128) + b"DICM",
+    "video.*ffmpeg": b"\0\0\0\x18ftypisom\0\0\2\0isommp41",
+    "video": b"\0\0\1\xb3\x02\x00\x20",
+    "HTML.*Fetch it again": b"\n<!DOCTYPE html><html><body><svg/>404</body></html>",
+    "XML": b'<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>',
+    "Base64": base64.b64encode(picture()),
+    "no picture in a known format": b"nothing of the kind",
+}
+
+
+@pytest.mark.parametrize("said", UNREADABLE)
+def test_a_format_that_cannot_be_read_is_named(said):
+    with pytest.raises(pictures.BadPictureError, match=said):
+        pictures.check(UNREADABLE[said] + bytes(64))
+
+
 def test_only_a_real_decode_sees_that_a_jpeg_is_cut_in_half():
     data = picture(size=(90, 90))[:2500]
     assert pictures.check(data, "header").height == 90
@@ -99,7 +170,7 @@ def test_only_a_real_decode_sees_that_a_jpeg_is_cut_in_half():
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
 def test_exif_is_reported_and_not_applied(format):
     checked = pictures.check(picture(format=format, exif=turned(6)))
-    assert checked[1:] == (16, 24, 6, None)
+    assert checked[1:] == (16, 24, 6, None, False)
     assert decoded(checked.data).shape == (16, 24, 3)
 
 

@@ -38,6 +38,8 @@ def jpeg_header(data: bytes) -> tuple[int, int, bool]:
                 raise ValueError("stray bytes stand between its segments")
             if marker <= 0xFFC2:  # Baseline, extended or progressive, all with Huffman codes.
                 frame = _FRAME(data, offset + 4)
+            elif marker in (0xFFC9, 0xFFCA):
+                raise ValueError("it has arithmetic coding")
             has_exif |= marker == 0xFFE1
             offset += 2 + length
     except struct.error:

@@ -13,7 +13,14 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from shardwright.steps.pictures import picture_formats
+from shardwright.steps.pictures import (
+    picture_formats,
+    reencoding,
+    tiff,
+    tiff_samples,
+    transparency,
+    unreadable,
+)
 from shardwright.steps.pictures.features import Check
 
 # TensorFlow refuses a picture of 2**29 values or more, and a picture can have four channels.
@@ -21,7 +28,6 @@ MAX_PIXELS = 2**27 - 1
 # libpng's limit, and so TensorFlow's.
 MAX_SIDE = 1_000_000
 _JPEG = b"\xff\xd8\xff"
-_REPAIR_QUALITY = 95
 
 
 class BadPictureError(Exception):
@@ -35,28 +41,39 @@ class Picture(NamedTuple):
     orientation: int = 1
     """From EXIF. TensorFlow ignores it, so any value but 1 decodes turned or mirrored."""
     repair: str | None = None
-    """Why the picture was re-encoded. None if it needed no repair."""
+    """Why the picture was re-encoded, and what that changed. None if it needed no repair."""
+    transparent: bool = False
+    """Whether a pixel is less than opaque or, if only the header was checked, may be."""
 
 
-def check(data: bytes, depth: Check = "decode") -> Picture:
-    """The picture as it should be stored: unchanged if TensorFlow reads it, or else re-encoded."""
-    fault = None
-    if data.startswith(_JPEG):
+def check(data: bytes, depth: Check = "decode", fault: str | None = None) -> Picture:
+    """The picture as it should be stored: unchanged if TensorFlow reads it, or else re-encoded.
+
+    ``fault`` is a reason to re-encode it in any case.
+    """
+    if data.startswith(_JPEG) and not fault:
         try:
             return _check_jpeg(data, depth)
         except (ValueError, KeyError) as error:
             fault = f"irregular JPEG ({error})"
     try:
-        with warnings.catch_warnings(action="ignore"), _open(data) as image:
-            return _check_with_pillow(image, data, depth, fault)
+        with warnings.catch_warnings(action="ignore"):
+            if data.startswith(tiff_samples.SIGNATURES):
+                return _convert_tiff(data)
+            with _open(data) as image:
+                return _check_with_pillow(image, data, depth, fault)
     except BadPictureError:
         raise
     except UnidentifiedImageError:
-        raise BadPictureError(fault or "the bytes are no picture in a known format") from None
+        cause = fault or unreadable.explain(data) or "the bytes are no picture in a known format"
     except Image.DecompressionBombError:
-        raise BadPictureError(f"the picture is past the limit of {MAX_PIXELS:,} pixels") from None
+        cause = f"the picture is past the limit of {MAX_PIXELS:,} pixels"
     except Exception as error:  # Pillow's decoders raise a dozen unrelated kinds.
-        raise BadPictureError(f"the picture does not decode: {error}") from None
+        cause = f"the picture does not decode: {error}"
+        # Pillow also opens some files that it has no decoder for, such as MPEG.
+        if not isinstance(error, ValueError):
+            cause = unreadable.explain(data) or cause
+    raise BadPictureError(cause)
 
 
 def _check_jpeg(data: bytes, depth: Check) -> Picture:
@@ -77,10 +94,30 @@ def _check_with_pillow(image: Image.Image, data: bytes, depth: Check, fault: str
     if depth == "decode" or fault:
         image.load()
         fault = fault or picture_formats.body_fault(image, data)
-    orientation = _orientation(image)
+        transparent = transparency.is_used(image, data)
+    else:
+        transparent = transparency.is_declared(image, data)
+    orientation, stored = _orientation(image), data
     if fault:
-        data = _reencode(image, orientation)
-    return Picture(data, image.height, image.width, orientation, fault)
+        stored = reencoding.encode(image, data, orientation)
+        fault = "; ".join([fault, *reencoding.losses(image, data)])
+    return Picture(stored, image.height, image.width, orientation, fault, transparent)
+
+
+def _convert_tiff(data: bytes) -> Picture:
+    tags = tiff_samples.first_page(data)
+    if tiff.is_camera_raw(tags):
+        raise BadPictureError(unreadable.RAW)
+    _check_size(tags[ExifTags.Base.ImageLength], tags[ExifTags.Base.ImageWidth])
+    fault = "; ".join(["TensorFlow does not read TIFF", *tiff.losses(tags)])
+    if not tiff.is_unusual(data, tags):
+        with _open(data) as image:
+            return _check_with_pillow(image, data, "decode", fault)
+    samples, changes = tiff.pixels(data, tags)
+    height, width, channels = samples.shape
+    transparent = channels == 4 and bool(samples[..., 3].min() < np.iinfo(samples.dtype).max)
+    stored = reencoding.encode_samples(samples)
+    return Picture(stored, height, width, 1, "; ".join([fault, *changes]), transparent)
 
 
 def _check_size(height: int, width: int) -> None:
@@ -99,7 +136,10 @@ def _formats() -> list[str]:
 
 
 def _open(data: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(data), formats=_formats())
+    image = Image.open(io.BytesIO(data), formats=_formats())
+    # Pillow feeds its decoders 64 kB at a time, but that of arithmetic JPEG cannot wait for more.
+    image.decodermaxblock = max(image.decodermaxblock, len(data))
+    return image
 
 
 def _orientation(image: Image.Image) -> int:
@@ -109,31 +149,3 @@ def _orientation(image: Image.Image) -> int:
     except Exception:  # Damaged EXIF does no harm to the pixels.
         return 1
     return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
-
-
-def _reencode(image: Image.Image, orientation: int) -> bytes:
-    """A JPEG stays a JPEG. All else becomes a PNG of its first frame, which loses no pixel."""
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = orientation
-    output, tags = io.BytesIO(), exif.tobytes() if orientation != 1 else b""
-    pixels = _storable(image)
-    pixels.info = {}
-    if image.format in ("JPEG", "MPO"):
-        pixels.save(output, "JPEG", quality=_REPAIR_QUALITY, exif=tags)
-    else:
-        pixels.save(output, "PNG", compress_level=3, exif=tags)
-    return output.getvalue()
-
-
-def _storable(image: Image.Image) -> Image.Image:
-    """The pixels in a mode that PNG has. Pillow's own conversion would clip 16-bit greys to 255."""
-    if image.mode.startswith("I"):
-        greys = np.asarray(image)
-        if greys.min() < 0 or greys.max() > 0xFFFF:
-            raise BadPictureError("the picture's values do not fit 16 bits")
-        return Image.fromarray(greys.astype(np.uint16))
-    if image.mode == "F":
-        raise BadPictureError("the picture has floating-point values, of no known range")
-    if image.has_transparency_data:
-        return image.convert("RGBA")
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")

@@ -8,7 +8,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from shardwright.steps.pictures import pictures
+from shardwright.steps.pictures import pictures, transparency
 from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
 
@@ -46,6 +46,8 @@ def resized(data: bytes, longest: int, depth: Check) -> Picture:
     if image is None:
         picture = pictures.check(data, "decode")
         image = _rgb(picture.data, width, height)
+        if picture.repair and _is_deep_png(picture.data):
+            picture = picture._replace(repair=f"{picture.repair}; --resize cut it to 8 bits")
     image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
     if picture.orientation in _TURNS:
         image = image.transpose(_TURNS[picture.orientation])
@@ -53,16 +55,20 @@ def resized(data: bytes, longest: int, depth: Check) -> Picture:
     return Picture(encoded, image.height, image.width, repair=picture.repair)
 
 
+def _is_deep_png(data: bytes) -> bool:
+    return data.startswith(b"\x89PNG") and data[transparency.PNG_BITS] == 16
+
+
 def _rgb(data: bytes, width: int, height: int) -> Image.Image:
     """Transparent pixels become white, and 16-bit greys are scaled, not clipped."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data)) as image:
             image.draft("RGB", (width, height))
+            if transparency.is_declared(image, data):
+                white = Image.new("RGBA", image.size, "white")
+                return Image.alpha_composite(white, transparency.rgba(image, data)).convert("RGB")
             if image.mode.startswith("I"):
                 return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)).convert("RGB")
-            if image.has_transparency_data:
-                white = Image.new("RGBA", image.size, "white")
-                return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
             return image.convert("RGB")
     except Exception as error:  # Pillow's decoders raise a dozen unrelated kinds.
         raise BadPictureError(f"the picture does not decode: {error}") from None
