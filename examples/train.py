@@ -27,6 +27,8 @@ model = keras.Sequential(
         keras.layers.Dense(classes, activation="softmax"),
     ]
 )
-model.compile(keras.optimizers.Adam(0.005), "sparse_categorical_crossentropy", metrics=["accuracy"])
+# A picture without a label has the class index -1.
+loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=-1)
+model.compile(keras.optimizers.Adam(0.005), loss, metrics=["accuracy"])
 history = model.fit(train, validation_data=val, epochs=4, shuffle=False).history
 print(f"Validation accuracy {history['val_accuracy'][-1]:.0%}, where chance is {1 / classes:.0%}")

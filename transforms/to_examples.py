@@ -6,8 +6,10 @@ import apache_beam as beam
 
 from shardwright.sources.keys import DEFAULT_KEY
 from shardwright.steps.documents import TakeKeys
+from shardwright.steps.pictures import for_tfds
 from shardwright.steps.splitting import AssignSplits
 from shardwright.steps.to_examples import Encode, RejectUnknownLabels
+from shardwright.steps.unlabelled import DropUnlabelled
 from transforms import steps
 from transforms.flow import Flow
 
@@ -21,6 +23,8 @@ class BatchesToExamples(beam.PTransform):
     labels: RejectUnknownLabels | None
     keys: TakeKeys | None
     splits: AssignSplits | None
+    unlabelled: DropUnlabelled | None
+    tfds: bool
 
     @property
     def key_when_read(self) -> str | None:
@@ -30,6 +34,10 @@ class BatchesToExamples(beam.PTransform):
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         destination = self.flow.destination
         batches = steps.recheck_pictures(batches, self.flow)  # A plain Beam step may come before.
+        if self.unlabelled:
+            batches |= steps.apply("DropUnlabelled", self.unlabelled, destination)
+        if self.tfds and self.flow.picture_check:
+            batches |= steps.apply("ConvertForTfds", for_tfds.convert, destination)
         if self.keys:
             batches |= steps.apply("TakeKeys", self.keys, destination)
         batches |= steps.apply("ToExamples", Encode(self.target), destination)

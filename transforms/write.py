@@ -10,9 +10,10 @@ import apache_beam as beam
 
 from shardwright.core.errors import Failure, UsageError
 from shardwright.core.examples import DEFAULT_SPLIT
-from shardwright.dataset import class_lists, publishing, runs
+from shardwright.dataset import class_lists, model_inputs, publishing, runs, versions
 from shardwright.dataset.commit import Commit, Supervisor
 from shardwright.dataset.description import Specification
+from shardwright.dataset.manifest import Inherited
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Owner, Run
 from shardwright.planning.settings import OutputSettings, check_split_key, recorded
@@ -22,7 +23,8 @@ from shardwright.steps.documents import TakeKeys
 from shardwright.steps.pictures.features import DEFAULT_TARGET
 from shardwright.steps.splitting import AssignSplits
 from shardwright.steps.to_examples import RejectUnknownLabels
-from shardwright.storage import folders
+from shardwright.steps.unlabelled import DropUnlabelled
+from shardwright.storage import Storage, folders
 from transforms import dicts, runners, storage
 from transforms.flow import Destination, Flow, FlowFn
 from transforms.shards import WriteShards
@@ -40,9 +42,9 @@ class WriteDataset(beam.PTransform):
     Args:
         output: the folder to publish the dataset in.
         options: the commands' flags of these names: ``compression``, ``shard_size``,
-            ``max_rejects``, ``target``, ``split``, ``split_key``, ``shuffle``, ``seed``,
-            ``shards``, ``dedupe``, ``classes``, ``tfds``, ``temp_dir`` and ``overwrite``. The
-            defaults are those of ``images`` after `ExtractImages`, and else those of ``table``.
+            ``max_rejects``, ``target``, ``drop_unlabelled``, ``split``, ``split_key``, ``shuffle``,
+            ``seed``, ``shards``, ``dedupe``, ``classes``, ``tfds``, ``temp_dir`` and ``overwrite``.
+            The defaults are those of ``images`` after `ExtractImages`, and else those of ``table``.
     """
 
     _command = "custom"
@@ -99,7 +101,8 @@ class WriteDataset(beam.PTransform):
             labels = RejectUnknownLabels(known, settings.target, settings.classes)
         late = TakeKeys(self._split_key) if self._split_key and flow.is_mapped else None
         splits = AssignSplits(settings.split, spec.options["split_key"]) if settings.split else None
-        return BatchesToExamples(flow, settings.target, labels, late, splits)
+        drop = DropUnlabelled(settings.target or "") if settings.drop_unlabelled else None
+        return BatchesToExamples(flow, settings.target, labels, late, splits, drop, settings.tfds)
 
     def _specification(self, flow: Flow, settings: OutputSettings) -> Specification:
         split_key = self._split_key or flow.options.get("split_key")
@@ -110,6 +113,8 @@ class WriteDataset(beam.PTransform):
         if settings.classes:
             classes = class_lists.read(settings.classes, target or "")
         named = [target] if target and not _is_default_target(flow, target) else []
+        has_schema = not (flow.picture_check or flow.is_mapped)
+        parent = flow.options.get("schema_from") if has_schema else None
         return Specification(
             pipeline=self._command,
             compression=settings.compression,
@@ -117,12 +122,20 @@ class WriteDataset(beam.PTransform):
             target=target,
             classes=classes,
             has_pictures=flow.picture_check is not None,
-            has_schema=not (flow.picture_check or flow.is_mapped),
+            has_schema=has_schema,
             named_features=list(dict.fromkeys([*flow.named_features, *named])),
             dedupe=settings.dedupe,
             tfds=settings.tfds,
             options={**flow.options, **recorded(settings), "split_key": split_key},
+            inherited=self._inherited(parent) if parent else None,
         )
+
+    def _inherited(self, parent: str) -> Inherited:
+        """A nightly version is data to train on, so it gains the masks that its gaps need."""
+        own = self._supervisor and f"{self._supervisor.root}/{versions.VERSIONS}"
+        is_earlier_version = bool(own and parent.startswith(own))
+        dataset = versions.read_manifest(parent, Storage())
+        return model_inputs.to_inherit(dataset, may_grow=is_earlier_version)
 
 
 class WritePreset(WriteDataset):

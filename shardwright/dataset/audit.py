@@ -75,6 +75,8 @@ def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> Shar
         cause = f"none of {counted(stats.encoded, 'row')} has any value"
     elif stats.hint and not stats.features:
         cause = f"none of {documents} {stats.hint}"
+    elif unlabelled := stats.counts["unlabelled"]:
+        cause = f"--drop-unlabelled left out {counted(unlabelled, 'row')}, and none has a label"
     elif reject:
         cause = f"everything{' else' * bool(filtered)} was rejected, such as {reject}"
     elif filtered:

@@ -10,7 +10,7 @@ from shardwright.core import checksums
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.stats import Stats
 from shardwright.core.wording import some
-from shardwright.dataset import classes, manifest, results, side_files, tfds
+from shardwright.dataset import classes, manifest, model_inputs, results, side_files, tfds
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.staged_plan import StagedPlan
 from shardwright.storage.folders import Folder
@@ -45,6 +45,7 @@ class Specification:
     tfds: bool
     options: dict[str, Any]
     """For the manifest to record."""
+    inherited: manifest.Inherited | None = None
 
 
 def describe(
@@ -91,7 +92,10 @@ def describe(
         inputs=list(itertools.islice(_inputs(plan), manifest.MAX_INPUTS_LISTED + 1)),
         units=[],
         classes=described,
+        inherited=spec.inherited,
+        opaque=spec.has_pictures and not total.counts[manifest.TRANSPARENT],
     )
+    dataset.warnings += [*_unlabelled(dataset, spec.tfds), *model_inputs.misfits(dataset)]
     units = _units(chunks, found, staging)
     if len(dataset.inputs) <= manifest.MAX_INPUTS_LISTED:
         dataset.units = list(units)
@@ -163,6 +167,12 @@ def _classes(
     if words and target and target.type == "int64":
         warnings.append(f"{name} holds whole numbers, but its classes include {some(words)}")
     return described, warnings
+
+
+def _unlabelled(dataset: manifest.Manifest, for_tfds: bool) -> Iterator[str]:
+    if rows := model_inputs.unlabelled(dataset):
+        padded = ", which TensorFlow Datasets fills with 0 in a batch" if for_tfds else ""
+        yield f"{rows}{padded}. To leave such rows out, pass --drop-unlabelled."
 
 
 def _inputs(plan: StagedPlan) -> Iterator[manifest.Input]:

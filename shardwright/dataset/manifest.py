@@ -25,6 +25,8 @@ REPAIRS = "repairs.jsonl"
 DUPLICATES = "duplicates.jsonl"
 # The feature that holds a picture's bytes.
 PICTURE = "img_raw"
+# The statistic that counts the pictures with transparency.
+TRANSPARENT = "transparent_pictures"
 # Where builds stage their files, inside the output folder.
 STAGING = ".shardwright/"
 
@@ -53,6 +55,25 @@ class Feature(pydantic.BaseModel):
     def notation(self) -> str:
         """``int64``, ``float[3]`` or ``bytes[]``."""
         return self.type + "".join(f"[{'' if side is None else side}]" for side in self.shape)
+
+
+class Form(pydantic.BaseModel):
+    """How ``load`` gives a feature."""
+
+    shape: list[int | None]
+    masked: bool
+    """Whether it comes with ``NAME_present``."""
+
+
+class Inherited(pydantic.BaseModel):
+    """What a table keeps of the one that gave it its schema, which may be gone at load time."""
+
+    forms: dict[str, Form]
+    target: str | None
+    no_label: int
+    """A whole number that is none of its labels."""
+    may_grow: bool
+    """Whether gaps and lists that do not fit a form change it, as from one night to the next."""
 
 
 class Level(pydantic.BaseModel):
@@ -155,6 +176,9 @@ class Manifest(pydantic.BaseModel):
     inputs: Sequence[Input]
     units: Sequence[Unit]
     classes: Classes | None
+    inherited: Inherited | None = None
+    opaque: bool = False
+    """Whether there are pictures, and none has transparency. The first release did not look."""
     side_files: dict[Literal["inputs", "units"], SideFile] = pydantic.Field(
         default={}, exclude=True
     )

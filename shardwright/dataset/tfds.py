@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from shardwright.dataset.manifest import PICTURE, Feature, Manifest
+from shardwright.dataset import model_inputs
+from shardwright.dataset.manifest import PICTURE, Feature, Form, Manifest
 
 INFO, FEATURES = "dataset_info.json", "features.json"
 _CLASSES = "tensorflow_datasets.core.features"
@@ -27,25 +28,27 @@ def files(dataset: Manifest) -> dict[str, list[bytes]]:
             if split.shards
         ],
     }
-    described = {name: _feature(feature) for name, feature in dataset.features.items()}
+    forms = model_inputs.forms(dataset)
+    described = {name: _feature(each, forms[name]) for name, each in dataset.features.items()}
     if dataset.picture:
         image = {"shape": {"dimensions": [-1, -1, 3]}, "dtype": "uint8"}
         described[PICTURE] = _connector("image_feature.Image", image=image)
-        if dataset.target:
-            keys = [{"featureKey": PICTURE}, {"featureKey": dataset.target}]
-            info["supervisedKeys"] = {"tuple": {"items": keys}}
+    if dataset.target:
+        others = {name: {"featureKey": name} for name in described if name != dataset.target}
+        inputs = {"featureKey": PICTURE} if dataset.picture else {"dict": {"dict": others}}
+        info["supervisedKeys"] = {"tuple": {"items": [inputs, {"featureKey": dataset.target}]}}
     features = _connector("features_dict.FeaturesDict", featuresDict={"features": described})
     contents = {INFO: info, FEATURES: features}
     return {name: [json.dumps(content, indent=1).encode()] for name, content in contents.items()}
 
 
-def _feature(feature: Feature) -> dict[str, Any]:
+def _feature(feature: Feature, form: Form) -> dict[str, Any]:
     """Describes a feature to TFDS.
 
     TFDS cannot parse a missing value, so a feature that has any is declared as a Sequence, which
-    may be empty.
+    may be empty. So is one that the dataset of ``--schema-from`` has to declare so.
     """
-    varies = feature.missing or None in feature.shape
+    varies = feature.missing or form.masked or None in (*feature.shape, *form.shape)
     shape = {"dimensions": [] if varies else feature.shape}
     tensor = {"shape": shape, "dtype": _DTYPES[feature.type], "encoding": "none"}
     one = _connector("tensor_feature.Tensor", tensor=tensor)

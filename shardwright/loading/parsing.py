@@ -1,17 +1,19 @@
 """From serialized records to the tensors that `load` was asked for."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from shardwright.core.errors import ShardwrightError
-from shardwright.dataset.manifest import PICTURE, Feature
+from shardwright.dataset import model_inputs
+from shardwright.dataset.manifest import PICTURE, Feature, Manifest
+from shardwright.loading import decoding
 from shardwright.loading.datasets import Dataset
 
 _TYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
-_PLACEHOLDERS = {"int64": 0, "float": 0.0, "bytes": b""}
+_PLACEHOLDERS: dict[str, int | float | bytes] = {"int64": 0, "float": 0.0, "bytes": b""}
 # Parsing has a fixed cost for each call, so even single records are parsed this many at a time.
 _PARSE_BATCH = 64
 
@@ -37,10 +39,9 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
     if shape.decode and not described.picture:
         raise ShardwrightError(f"{location} is a table, and has no pictures to decode.")
     only_picture = shape.supervised and bool(described.picture)
-    if only_picture:
-        features = {name: features[name] for name in (PICTURE, target)}
+    names = (PICTURE, target) if only_picture else features
 
-    steps = [_parser(features)]
+    steps = [_parser(described, names, marks_label=shape.supervised or bool(shape.class_index))]
     if shape.class_index:
         steps.append(_indexer(dataset, shape.class_index))
     if shape.supervised:
@@ -52,7 +53,7 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
     records = _apply(records.batch(_PARSE_BATCH), steps).unbatch()
     records = records.apply(tf.data.experimental.assert_cardinality(count))
     if shape.decode:
-        records = _apply(records, [_decoder(described.features, shape.size, bool(batch_size))])
+        records = _apply(records, [_decoder(described, shape.size, bool(batch_size))])
     return records.batch(batch_size).prefetch(tf.data.AUTOTUNE) if batch_size else records
 
 
@@ -67,23 +68,38 @@ def _apply(records: Any, steps: list[_Step]) -> Any:
     return records.map(chain, num_parallel_calls=tf.data.AUTOTUNE)
 
 
-def _parser(features: Mapping[str, Feature]) -> _Step:
-    spec = {
-        name: tf.io.RaggedFeature(_TYPES[feature.type])
-        if feature.missing or None in feature.shape
-        else tf.io.FixedLenFeature(feature.shape, _TYPES[feature.type])
-        for name, feature in features.items()
-    }
+def _parser(dataset: Manifest, names: Iterable[str], marks_label: bool) -> _Step:
+    """``marks_label`` gives a missing label as a value that is no label, and not as zero."""
+    features, forms = {name: dataset.features[name] for name in names}, model_inputs.forms(dataset)
+    fills = {name: _PLACEHOLDERS[feature.type] for name, feature in features.items()}
+    masked = {name for name in features if forms[name].masked}
+    hidden: set[str] = set()
+    if (label := model_inputs.label(dataset)) in features and label:
+        if marks_label:
+            fills[label] = model_inputs.no_label(dataset)
+        elif not features[label].present and dataset.inherited:  # A test set has no labels to give.
+            hidden.add(label)
+        elif features[label].missing:
+            masked.add(label)
+    spec = {name: _spec(each, forms[name].shape, name in masked) for name, each in features.items()}
 
     def parse(records: Any) -> dict[str, Any]:
         row: dict[str, Any] = tf.io.parse_example(records, spec)
-        for name, feature in features.items():
-            if feature.missing:
-                row[_mask(name, features)] = row[name].row_lengths() > 0
-                row[name] = _filled(row[name], feature)
-        return row
+        for name in features:
+            if name in masked:
+                row[_mask(name, dataset.features)] = row[name].row_lengths() > 0
+            if isinstance(row[name], tf.RaggedTensor):
+                row[name] = _filled(row[name], forms[name].shape, fills[name])
+        return {name: value for name, value in row.items() if name not in hidden}
 
     return parse
+
+
+def _spec(feature: Feature, shape: list[int | None], masked: bool) -> Any:
+    """Values are parsed as ragged lists, unless every record has them in just this shape."""
+    if masked or feature.missing or None in shape or feature.shape != shape:
+        return tf.io.RaggedFeature(_TYPES[feature.type])
+    return tf.io.FixedLenFeature(shape, _TYPES[feature.type])
 
 
 def _mask(name: str, features: Mapping[str, Feature]) -> str:
@@ -94,12 +110,12 @@ def _mask(name: str, features: Mapping[str, Feature]) -> str:
     return mask
 
 
-def _filled(values: Any, feature: Feature) -> Any:
-    """Fills missing values with placeholders. A ragged feature keeps them as empty lists."""
-    if None in feature.shape:
+def _filled(values: Any, shape: list[int | None], fill: int | float | bytes) -> Any:
+    """Fills in for missing values. A ragged feature keeps them as empty lists."""
+    if None in shape:
         return values
-    dense = values.to_tensor(_PLACEHOLDERS[feature.type], shape=[None, *(feature.shape or [1])])
-    return dense if feature.shape else dense[:, 0]
+    dense = values.to_tensor(tf.constant(fill, values.dtype), shape=[None, *(shape or [1])])
+    return dense if shape else dense[:, 0]
 
 
 def _indexer(dataset: Dataset, level: bool | str) -> _Step:
@@ -119,8 +135,8 @@ def _indexer(dataset: Dataset, level: bool | str) -> _Step:
 
     def index(row: dict[str, Any]) -> dict[str, Any]:
         found = table.lookup(row[target])
-        if features[target].missing:
-            found = tf.where(row[_mask(target, features)], found, tf.constant(-1, tf.int64))
+        if (present := row.get(_mask(target, features))) is not None:  # Empty text can be a class.
+            found = tf.where(present, found, tf.constant(-1, tf.int64))
         return {**row, target: found}
 
     return index
@@ -131,8 +147,10 @@ def _pair(row: dict[str, Any], target: str, only_picture: bool) -> tuple[Any, An
     return row[PICTURE] if only_picture else row, label
 
 
-def _decoder(features: Mapping[str, Feature], size: tuple[int, int] | None, batched: bool) -> _Step:
-    ranges = [features[side].range or (0, 1) for side in ("height", "width")]
+def _decoder(dataset: Manifest, size: tuple[int, int] | None, batched: bool) -> _Step:
+    # Telling the formats apart costs about a twentieth of a small JPEG's decoding.
+    shown = decoding.opaque if dataset.opaque else decoding.on_white
+    ranges = [dataset.features[side].range or (0, 1) for side in ("height", "width")]
     sides = [least if least == greatest else None for least, greatest in ranges]
     if batched and None in sides and not size:
         raise ShardwrightError(
@@ -140,7 +158,7 @@ def _decoder(features: Mapping[str, Feature], size: tuple[int, int] | None, batc
         )
 
     def pixels(data: Any) -> Any:
-        image = tf.io.decode_image(data, channels=3, expand_animations=False)
+        image = shown(data)
         image.set_shape([*sides, 3])
         if size and list(size) != sides:
             image = tf.saturate_cast(

@@ -19,6 +19,8 @@ from shardwright.tfrecord.compression import Compression
 
 # These decide where and how a build runs, and not what it writes, so no manifest has them.
 _CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers"}
+# The first release lacked these. Unless one is on, the options must compare equal to its options.
+_RECORDED_IF_ON = {"drop_unlabelled"}
 
 
 class InputSettings(Settings):
@@ -52,6 +54,9 @@ class OutputSettings(Settings):
         "1%", "N|P%", "fail, and publish nothing, past this many rejects"
     )
     target: str | None = option(None, "FIELD", "the feature that a model is to predict")
+    drop_unlabelled: bool = Field(
+        default=False, description="leave out the rows that have no value for --target"
+    )
     split: Shares | None = option(
         None, "NAME=P,...", "divide the records, as in train=90,val=10, by a hash of --split-key"
     )
@@ -87,6 +92,8 @@ class OutputSettings(Settings):
             raise UsageError("TensorFlow Datasets keeps the name all for itself: rename the split.")
         if self.classes and not self.target:
             raise UsageError("--classes needs --target, the feature that holds the label.")
+        if self.drop_unlabelled and not self.target:
+            raise UsageError("--drop-unlabelled needs --target, the feature that holds the label.")
         return self
 
     @property
@@ -125,4 +132,5 @@ def check_split_key(split_key: str | None, has_splits: bool) -> None:
 
 def recorded(settings: Settings) -> dict[str, Any]:
     """The options as the manifest has them."""
-    return settings.model_dump(mode="json", exclude=_CIRCUMSTANCES)
+    off = {name for name in _RECORDED_IF_ON if not getattr(settings, name, None)}
+    return settings.model_dump(mode="json", exclude=_CIRCUMSTANCES | off)

@@ -34,6 +34,16 @@ def encode(rows: Sequence[Features]) -> tuple[list[Features], list[bytes], dict[
     return converted, list(map(example.encode, converted)), misfits
 
 
+def lacks(row: Mapping[Any, Any], name: str) -> bool:
+    """Whether the row's record would be without this feature. Not if the value is a misfit."""
+    if type(row.get(name)) in (int, bytes):
+        return False
+    try:
+        return name not in _features({k: row[k] for k in row if fields.is_below(name, str(k))})
+    except MisfitError:
+        return False
+
+
 def _features(row: Mapping[Any, Any]) -> Features:
     """Nested dicts get dotted names, and each value is mapped as in a table."""
     features: Features = {}

@@ -11,7 +11,7 @@ from shardwright.core.cells import Cells, Columns
 from shardwright.core.examples import Examples, Label
 from shardwright.core.stats import Stats
 from shardwright.core.step import Remark, Result
-from shardwright.dataset.manifest import as_label
+from shardwright.dataset.manifest import TRANSPARENT, as_label
 from shardwright.steps import column_encoder, row_encoder
 
 
@@ -47,6 +47,9 @@ class Encode:
             positions = np.delete(batch.ids.positions, list(misfits)).tolist()
             if lacking := {at for at, row in zip(positions, rows, strict=True) if name not in row}:
                 observed.counts["documents_without_target"] = len(lacking)
+        for at, picture in enumerate(batch.ids.pictures or ()):
+            if picture and picture.transparent and at not in misfits:
+                observed.counts[TRANSPARENT] += 1
         rejects = [Remark(*misfit) for misfit in misfits.items()]
         return Result(Examples(records, labels), rejects=rejects, observed=observed)
 

@@ -17,6 +17,12 @@ _NOTES = (
     ("rejected", "reject", f"left out; see {manifest.REJECTS}"),
     ("repaired", "picture", f"re-encoded for TensorFlow; see {manifest.REPAIRS}"),
     ("exif_rotated", "picture", "that EXIF says to rotate or mirror, stored unturned"),
+    (
+        manifest.TRANSPARENT,
+        "picture",
+        "with transparency: load shows white there, but a plain decoder or TFDS may show black",
+    ),
+    ("unlabelled", "row", "without a label, left out by --drop-unlabelled"),
     ("documents_without_pictures", "document", "without pictures"),
     ("documents_without_target", "document", "without {target}"),
     ("documents_without_split_key", "document", "without a split key, and so split by content"),

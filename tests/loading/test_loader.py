@@ -59,7 +59,9 @@ def test_pictures_of_several_sizes_need_one_to_batch(tmp_path, build):
     build(write_dump(tmp_path / "a.bson", documents))
     with pytest.raises(shardwright.ShardwrightError, match="size="):
         shardwright.load(tmp_path / "out", supervised=True, batch_size=2)
-    [(images, indexes)] = shardwright.load(tmp_path / "out", supervised=True, size=(5, 7)).batch(2)
+    with pytest.warns(UserWarning, match="1 row has no category_id"):
+        pairs = shardwright.load(tmp_path / "out", supervised=True, size=(5, 7))
+    [(images, indexes)] = pairs.batch(2)
     assert (images.shape, indexes.numpy().tolist()) == ((2, 5, 7, 3), [0, -1])
 
 

@@ -75,6 +75,7 @@ def test_a_build_prints_its_summary_and_nothing_else(tmp_path):
         "  1 picture re-encoded for TensorFlow; see repairs.jsonl",
         "  1 document without pictures",
         "  1 document without category_id",
+        "Warning: 1 row has no category_id. To leave such rows out, pass --drop-unlabelled.",
     ]
 
 
