@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test lint format bench faults flink-demo flink-test deploy-test image clean
+.PHONY: setup demo test lowest-test lint format bench faults flink-demo flink-test deploy-test image clean
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
@@ -10,7 +10,7 @@ $(BIN)/python:
 
 # The stem names the extra to install.
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[$*]'
 	@touch $@
 
 setup: $(VENV)/.has-dev
@@ -23,6 +23,13 @@ demo: $(VENV)/.has-tensorflow
 
 test: setup
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+
+# The same tests, with each dependency at its lower bound.
+LOWEST := $(VENV)-lowest
+lowest-test:
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
+	$(MAKE) test VENV=$(LOWEST) PIP_FLAGS='--constraint $(LOWEST)/constraints.txt'
 
 lint: setup
 	$(BIN)/ruff check .
@@ -61,4 +68,4 @@ image:
 	  --build-arg BEAM_VERSION=$$($(PYTHON) -c 'import apache_beam; print(apache_beam.__version__)') .
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info
+	rm -rf $(VENV) $(LOWEST) build dist *.egg-info

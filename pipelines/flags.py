@@ -1,9 +1,10 @@
 """Makes flags from a settings model, and tells them from Beam's."""
 
 import argparse
+import os
 import re
 from collections.abc import Sequence
-from typing import NoReturn, TypeVar, get_origin
+from typing import Any, NoReturn, TypeVar, get_origin
 
 from shardwright.core.errors import UsageError
 from shardwright.core.options import Settings
@@ -43,6 +44,19 @@ def add_settings(parser: Parser, model: type[Settings]) -> None:
             parser.add_argument(*flags, action="append", metavar=metavar, help=text)
         else:
             parser.add_argument(*flags, metavar=metavar, required=field.is_required(), help=text)
+
+
+def add_plan(parser: Parser) -> None:
+    """``--plan``, with which ``--output`` need not be given."""
+    [output] = (action for action in parser._actions if action.dest == "output")
+
+    class Plan(argparse.Action):
+        def __call__(self, _: Any, arguments: argparse.Namespace, *__: Any) -> None:
+            output.required = False
+            arguments.plan, arguments.output = True, arguments.output or os.devnull
+
+    text = "write nothing, and show the files, the schema, the first records and an estimate"
+    parser.add_argument("--plan", action=Plan, nargs=0, default=False, help=text)
 
 
 def to_settings(model: type[_Settings], arguments: argparse.Namespace) -> _Settings:

@@ -134,7 +134,7 @@ class _Attempt:
             return []
         workers = self._runner.parallelism(listing.size)
         planned = plan(listing.files, flow.destination.shard_size, workers, staging)
-        header = Header(exact_split or flow.request.exact_split, listing.warnings)
+        header = Header.of(listing, exact_split or flow.request.exact_split)
         staged_plan.write(staging, header, planned)
         return [chunk.size for chunk, reused in planned if not reused]
 

@@ -4,11 +4,14 @@
 transforms work on single ``(key, value)`` elements, for a pipeline that ends in some other sink.
 """
 
-from transforms.elements import DecodeImages, Place, ReadFromBson, ReadTable, ToExamples
-from transforms.images import ExtractImages
-from transforms.read import Read
-from transforms.steps import FilterRows, MapRows
-from transforms.write import WriteDataset
+from shardwright.core import installation as _installation
+
+with _installation.explaining_imports():
+    from transforms.elements import DecodeImages, Place, ReadFromBson, ReadTable, ToExamples
+    from transforms.images import ExtractImages
+    from transforms.read import Read
+    from transforms.steps import FilterRows, MapRows
+    from transforms.write import WriteDataset
 
 __all__ = [
     "DecodeImages",

@@ -183,7 +183,7 @@ class _PlanFn(FlowFn):
             publishing.begin(run, to.overwrite)
             listing = request.list(STORAGE, run.output)
             planned = map(PlannedChunk, chunking.plan(listing.files, to.shard_size, to.workers))
-            header = Header(request.exact_split, listing.warnings)
+            header = Header.of(listing, request.exact_split)
             staged_plan.write(run.staging, header, planned)
         plan = StagedPlan(run.staging)
         return [chunk for chunk, reused in plan.chunks() if not reused], plan.header().exact_split

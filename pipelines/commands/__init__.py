@@ -8,12 +8,14 @@ All of them are imported for ``--help``, so each imports what is heavy inside ``
 import argparse
 import contextlib
 import gc
+import importlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.core.errors import printable
 from shardwright.dataset.manifest import Manifest
+from shardwright.planning.settings import BuildSettings
 from shardwright.storage import Storage
 from shardwright.storage.folders import is_remote
 from shardwright.tools import summaries
@@ -57,10 +59,17 @@ def storage_for(locations: Iterable[str], beam_flags: Sequence[str] = ()) -> Sto
     return storage.STORAGE
 
 
-def built(output: str, build: Callable[[], Manifest | None]) -> Result:
-    """Times a build, and reports it."""
-    started = time.monotonic()
-    dataset = build()
+def build_or_plan(name: str, settings: BuildSettings, arguments: argparse.Namespace) -> Result:
+    """Runs the job ``pipelines.NAME``, and reports it."""
+    started, output = time.monotonic(), settings.output
+    with importing():
+        job = importlib.import_module(f"pipelines.{name}")
+    if arguments.plan:
+        from shardwright.tools import preview
+
+        found = job.plan(settings, arguments.beam_flags)
+        return Result(preview.text(found), found.model_dump(), int(bool(found.error)), found.error)
+    dataset: Manifest | None = job.run(settings, arguments.beam_flags)
     seconds = time.monotonic() - started
     data = {"output": output, "seconds": round(seconds, 2)}
     if dataset is None:

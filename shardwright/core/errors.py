@@ -6,6 +6,8 @@ import errno
 from collections.abc import Iterator
 from typing import Self
 
+from shardwright.core import installation
+
 # Starts the note in which an unforeseen exception has the path of the file that was being read.
 _ON_FILE = "while working on "
 
@@ -100,6 +102,8 @@ class Failure:
             )
         if isinstance(error, OSError) and error.filename:
             return cls(ShardwrightError.__name__, f"{error.filename}: {error.strerror}")
+        if isinstance(error, ImportError | AttributeError) and installation.has_wrong_bson():
+            return cls(ShardwrightError.__name__, installation.WRONG_BSON, is_final=True)
         notes = getattr(error, "__notes__", ())
         path = next((note[len(_ON_FILE) :] for note in notes if note.startswith(_ON_FILE)), None)
         return cls.unforeseen(": ".join(filter(None, (type(error).__name__, str(error)))), path)

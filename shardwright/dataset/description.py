@@ -92,6 +92,10 @@ def describe(
         inputs=list(itertools.islice(_inputs(plan), manifest.MAX_INPUTS_LISTED + 1)),
         units=[],
         classes=described,
+        left_out=[
+            *map(manifest.LeftOut.model_validate, header.left_out),
+            *manifest.LeftOut.grouped("column", total.left_out_columns),
+        ],
         inherited=spec.inherited,
         opaque=spec.has_pictures and not total.counts[manifest.TRANSPARENT],
     )

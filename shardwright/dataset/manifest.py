@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 import pydantic
@@ -19,6 +19,7 @@ from shardwright.tfrecord.compression import SUFFIXES, Compression
 FORMAT_VERSION = 2
 # With more inputs than this, a manifest would be slow to open, so they go to side files.
 MAX_INPUTS_LISTED = 10_000
+MAX_LEFT_OUT_NAMED = 1000
 NAME = "manifest.json"
 REJECTS = "rejects.jsonl"
 REPAIRS = "repairs.jsonl"
@@ -152,6 +153,27 @@ class Unit(pydantic.BaseModel):
     statistics: dict[str, int]
 
 
+class LeftOut(pydantic.BaseModel):
+    """The files or columns of the input that the dataset has nothing of, for one reason."""
+
+    kind: Literal["file", "column"]
+    reason: str
+    count: int
+    names: list[str]
+    """The first `MAX_LEFT_OUT_NAMED`."""
+
+    @classmethod
+    def grouped(cls, kind: Literal["file", "column"], reasons: Mapping[str, str]) -> list[Self]:
+        """``reasons`` are by name."""
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in sorted(reasons.items()):
+            by_reason.setdefault(reason, []).append(name)
+        return [
+            cls(kind=kind, reason=reason, count=len(names), names=names[:MAX_LEFT_OUT_NAMED])
+            for reason, names in sorted(by_reason.items())
+        ]
+
+
 class Manifest(pydantic.BaseModel):
     format_version: int
     pipeline: str
@@ -176,6 +198,7 @@ class Manifest(pydantic.BaseModel):
     inputs: Sequence[Input]
     units: Sequence[Unit]
     classes: Classes | None
+    left_out: list[LeftOut] = []
     inherited: Inherited | None = None
     opaque: bool = False
     """Whether there are pictures, and none has transparency. The first release did not look."""

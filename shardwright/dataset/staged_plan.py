@@ -9,12 +9,14 @@ import functools
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import pydantic
 
 from shardwright.core.chunk import Chunk, InputFile, Span
+from shardwright.dataset.manifest import LeftOut
 from shardwright.dataset.results import ChunkResult
+from shardwright.sources.inputs import Listing
 from shardwright.storage.folders import Folder
 
 NAME = "plan.jsonl"
@@ -30,6 +32,13 @@ class PlannedChunk(NamedTuple):
 class Header:
     exact_split: bool = False
     warnings: Sequence[str] = ()
+    left_out: Sequence[dict[str, Any]] = ()
+    """Each a `LeftOut` of files, as JSON."""
+
+    @classmethod
+    def of(cls, listing: Listing, exact_split: bool) -> Self:
+        groups = LeftOut.grouped("file", listing.left_out)
+        return cls(exact_split, listing.warnings, [group.model_dump() for group in groups])
 
 
 def write(staging: Folder, header: Header, planned: Iterable[PlannedChunk]) -> None:

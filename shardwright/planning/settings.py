@@ -19,8 +19,6 @@ from shardwright.tfrecord.compression import Compression
 
 # These decide where and how a build runs, and not what it writes, so no manifest has them.
 _CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers"}
-# The first release lacked these. Unless one is on, the options must compare equal to its options.
-_RECORDED_IF_ON = {"drop_unlabelled"}
 
 
 class InputSettings(Settings):
@@ -132,5 +130,4 @@ def check_split_key(split_key: str | None, has_splits: bool) -> None:
 
 def recorded(settings: Settings) -> dict[str, Any]:
     """The options as the manifest has them."""
-    off = {name for name in _RECORDED_IF_ON if not getattr(settings, name, None)}
-    return settings.model_dump(mode="json", exclude=_CIRCUMSTANCES | off)
+    return settings.model_dump(mode="json", exclude=_CIRCUMSTANCES)

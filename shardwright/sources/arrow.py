@@ -32,11 +32,17 @@ class ArrowSource(RowGroupSource):
         return rows
 
     def batches(self, group: int) -> Iterator[pa.RecordBatch]:
+        self._loaded = 0
         for batch in self._stored(group):
+            self._loaded += batch.num_rows
             batch.validate(full=True)  # Arrow trusts the offsets in a file.
             longest = longest_in_dictionaries(batch.columns)
             rows = rows_at_once(batch.num_rows, batch.num_columns, batch.nbytes, longest)
             yield from (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+
+    def share_of(self, group: int, rows: int) -> float:
+        """Without `count`, which would read all of a stream."""
+        return rows / self._loaded * (1 if self._file else self._bytes.tell() / self._size)
 
     def _stored(self, group: int) -> Iterator[pa.RecordBatch]:
         if self._file:

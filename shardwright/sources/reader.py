@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,16 @@ from shardwright.sources.source import Claim, Opener, ReadOptions, Source, expla
 from shardwright.storage.folders import Folder
 
 NO_ROWS = Rows(np.empty(0, np.int64))
+
+
+class Sample(NamedTuple):
+    """The head of one file."""
+
+    batches: list[Batch]
+    share: float
+    """About how much of the file they are."""
+    dialect: dict[str, str | int]
+    warnings: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +48,21 @@ class Reader:
             if not (count := count - found):
                 break
         return taken
+
+    def sample(self, file: InputFile, size: float, count: float) -> Sample:
+        """About the rows of the first ``size`` stored bytes, or ``count`` if that is fewer."""
+        batches: list[Batch] = []
+        with self._open(file) as source:
+            share = 1.0
+            for parts, done in source.sample():
+                for rows in self._partitioned(parts, source):
+                    batches.append(_batch(ChunkId(0), len(batches), source, None, rows, []))
+                    count -= batches[-1].stats.read
+                if batches and done < 1 and (done * file.size >= size or count <= 0):
+                    share = done
+                    break
+            warnings = [f"{file.path}: {line}" for line in source.warnings.values()]
+            return Sample(batches, share, {"format": source.name, **source.dialect()}, warnings)
 
     def must_align(self, file: InputFile, exact: bool) -> bool:
         """Whether the chunks of a large file need `align`.

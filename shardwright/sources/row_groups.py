@@ -73,6 +73,19 @@ class RowGroupSource(Source):
                     read = Span(self.file, start, stop, is_last=stop == end, digest=digest)
                     yield read, self._rows(group)
 
+    def sample(self) -> Iterator[tuple[list[Rows], float]]:
+        with self._explaining(), self._content() as content:
+            edges = self._edges(content)
+            for group, (start, stop) in enumerate(itertools.pairwise(edges)):
+                first = self._next_row
+                for rows in self._rows(group):
+                    share = self.share_of(group, self._next_row - first)
+                    yield [rows], (start + share * (stop - start)) / edges[-1]
+
+    def share_of(self, group: int, rows: int) -> float:
+        """How much of a row group has been read with that many of its rows."""
+        return rows / self.count(group)
+
     def _edges(self, content: IO[bytes]) -> list[int]:
         """Divides all of the file's bytes among the row groups."""
         size = content.seek(0, os.SEEK_END)

@@ -90,6 +90,12 @@ class Source:
         if start == span.start and claim(start):
             yield from self.read(span)
 
+    def sample(self) -> Iterator[tuple[list[Rows], float]]:
+        """Some rows at a time, with about what share of the file has then been read."""
+        for span, found in self.read(Span.whole(self.file)):
+            offset = self.stream.tell() if self.packed else span.stop
+            yield list(found), offset / max(1, self.file.size)
+
     def head(self, count: int) -> tuple[InputFile, int]:
         """The file, cut after ``count`` rows, and how many rows that leaves."""
         left = count

@@ -35,7 +35,7 @@ def inspect(location: str, first: int) -> dict[str, Any]:
         report = _describe_files(files)
     records = itertools.chain.from_iterable(file.records() for file in files)
     batch = _BATCH if found and not found[1].picture else 0
-    shown = [_shown_record(record) for record in itertools.islice(records, max(first, batch))]
+    shown = [shown_record(record) for record in itertools.islice(records, max(first, batch))]
     if rows := shown[:batch]:
         report["first_batch"] = {
             name: [row.get(name) for row in rows] for name in report["features"]
@@ -118,7 +118,7 @@ def _describe_files(files: Iterable[RecordFile]) -> dict[str, Any]:
     }
 
 
-def _shown_record(record: bytes) -> Any:
+def shown_record(record: bytes) -> Any:
     features = example_reading.decode(record)
     if features is None:
         return f"<{len(record):,} bytes that are no tf.train.Example>"

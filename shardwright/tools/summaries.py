@@ -1,6 +1,7 @@
 """What the commands print for people. With ``--json`` they print the data instead."""
 
 import json
+import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from shardwright.tools.verification import Verdict
 _FILES_SHOWN = 10
 _FEATURES_SHOWN = 60
 _VALUES_SHOWN = 8
+_LEFT_OUT_SHOWN = {"file": 20, "column": 100}
 # A statistic, what it counts, and what to say of those.
 _NOTES = (
     ("rejected", "reject", f"left out; see {manifest.REJECTS}"),
@@ -50,6 +52,7 @@ def of_build(dataset: manifest.Manifest, location: str, seconds: float) -> str:
             *columns(facts),
             *notes(dataset.statistics, dataset.target),
             *_schema(dataset),
+            *left_out(dataset.left_out),
             *warned(dataset.warnings),
         ]
     )
@@ -65,6 +68,19 @@ def of_versions(pointer: Pointer) -> str:
         )
         rows.append((version.name, counted(version.records, "record"), version.fingerprint, said))
     return printed(line.lstrip() for line in columns(rows))
+
+
+def left_out(groups: Sequence[manifest.LeftOut]) -> list[str]:
+    lines = ["Left out"] if groups else []
+    for group in groups:
+        names, place = group.names[: _LEFT_OUT_SHOWN[group.kind]], ""
+        if group.kind == "file":
+            folder = posixpath.commonprefix([name.rstrip("/") for name in names]).rpartition("/")[0]
+            names, place = [name[len(folder) + 1 :] for name in names], f" in {folder}"
+        more = f" and {group.count - len(names):,} more" if group.count > len(names) else ""
+        what = group.kind + "s" * (group.count > 1)
+        lines.append(f"  {what} {', '.join(names)}{more}{place}: {group.reason}")
+    return lines
 
 
 def warned(warnings: Sequence[str]) -> list[str]:
@@ -84,10 +100,10 @@ def _schema(dataset: manifest.Manifest) -> list[str]:
             source = f"from {column['path']}" if column["path"] != name else ""
             remarks = ["target" if name == dataset.target else "", source, gaps]
             rows.append((name, column["type"], stored, ", ".join(filter(None, remarks))))
-    return ["Schema", *_some_rows(rows, _FEATURES_SHOWN)] if rows else []
+    return ["Schema", *some_rows(rows, _FEATURES_SHOWN)] if rows else []
 
 
-def _some_rows(rows: Sequence[Sequence[str]], most: int) -> list[str]:
+def some_rows(rows: Sequence[Sequence[str]], most: int) -> list[str]:
     more = [f"  and {len(rows) - most:,} more"] if len(rows) > most else []
     return [*columns(rows[:most]), *more]
 
@@ -120,7 +136,7 @@ def of_inspection(report: dict[str, Any]) -> str:
         lines += [f"  splits {_splits(report['splits'])}"] if len(report["splits"]) > 1 else []
 
     rows = [(f["name"], counted(f["records"], "record"), size(f["bytes"])) for f in files]
-    lines += ["", "Files", *_some_rows(rows, _FILES_SHOWN)]
+    lines += ["", "Files", *some_rows(rows, _FILES_SHOWN)]
 
     sampled = report.get("sampled", report["records"])
     if report["features"]:
@@ -128,15 +144,21 @@ def of_inspection(report: dict[str, Any]) -> str:
         lines += ["", f"Features{scope}"]
         lines += columns([_feature_row(*feature) for feature in report["features"].items()])
 
-    for index, record in enumerate(report["first_records"]):
+    lines += first_records(report["first_records"])
+    if batch := report.get("first_batch"):
+        lines += ["", "First batch", *columns([(name, _value(v)) for name, v in batch.items()])]
+    return printed(lines)
+
+
+def first_records(records: Sequence[Any]) -> list[str]:
+    lines = []
+    for index, record in enumerate(records):
         lines += ["", f"Record {index}"]
         if isinstance(record, dict):
             lines += columns([(name, _value(value)) for name, value in record.items()])
         else:
             lines.append(f"  {record}")
-    if batch := report.get("first_batch"):
-        lines += ["", "First batch", *columns([(name, _value(v)) for name, v in batch.items()])]
-    return printed(lines)
+    return lines
 
 
 def notes(statistics: dict[str, int], target: str | None) -> Iterator[str]:

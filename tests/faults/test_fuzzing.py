@@ -116,7 +116,7 @@ def fuzz_tfrecord(chance):
 def fuzz_example(chance):
     """What is taken for an Example has the values that TensorFlow's own message has."""
     record = mutated(EXAMPLES[0], chance)
-    json.dumps(inspection._shown_record(record), allow_nan=False)
+    json.dumps(inspection.shown_record(record), allow_nan=False)
     found = example_reading.decode(record)
     if found and not any(values.sequence for values in found.values()):
         features = tensorflow().train.Example.FromString(record).features.feature

@@ -1,8 +1,10 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
+import bson
 import pytest
 
 from pipelines import beam_flags, flags
@@ -154,3 +156,32 @@ def test_a_result_is_printed_in_any_locale(tmp_path):
 def test_a_file_that_a_worker_cannot_open_is_named():
     failure = errors.Failure.of(PermissionError(13, "Permission denied", "/it's: new.bson"))
     assert str(failure.to_error()) == "/it's: new.bson: Permission denied"
+
+
+@pytest.mark.parametrize("is_over_pymongos", [False, True])
+def test_the_wrong_bson_package_is_named(tmp_path, dump, is_over_pymongos):
+    """pip writes it over pymongo's files, or it hides them from another place on the path."""
+    wrong = tmp_path / "packages" / "bson"
+    if is_over_pymongos:
+        shutil.copytree(bson.__path__[0], wrong)
+    wrong.mkdir(parents=True, exist_ok=True)
+    (wrong / "__init__.py").write_text("def loads(data): ...")
+    path = {**os.environ, "PYTHONPATH": str(wrong.parent)}
+    result = cli("images", dump, "-o", tmp_path / "out", env=path)
+    [line] = [line for line in result.stderr.splitlines() if line.startswith("shardwright")]
+    assert result.returncode == 1 and "pip uninstall bson pymongo" in line
+
+
+@pytest.mark.usefixtures("runner")
+@pytest.mark.parametrize("flags", [[], ["--plan"], ["--limit", "1"]], ids=str)
+@pytest.mark.parametrize("name", ["sources.csv.dialects.sniff", "sources.csv.spelling.read"])
+def test_an_unforeseen_exception_is_one_line_with_the_file(
+    tmp_path, monkeypatch, capsys, name, flags
+):
+    (tmp_path / "t.csv").write_text("a\n1\n")
+    monkeypatch.setattr(f"shardwright.{name}", lambda *_: 1 / 0)
+    assert main(["table", str(tmp_path / "t.csv"), "-o", str(tmp_path / "out"), *flags]) == 1
+    assert capsys.readouterr().err == (
+        f"shardwright: error: the job failed on {tmp_path}/t.csv: ZeroDivisionError: "
+        "division by zero. Set SHARDWRIGHT_DEBUG=1 to see the traceback.\n"
+    )
