@@ -32,7 +32,8 @@ def look(
     rows: Any = None,
 ) -> Preview:
     """``first_steps`` are those before `WriteDataset`. ``rows`` stand in for files."""
-    request = dataclasses.replace(request, limit=None)  # Finding its last row may take long.
+    if (request.limit or 0) > preview.ROWS:  # Finding its last row would take long.
+        request = dataclasses.replace(request, limit=None)
     storage = commands.storage_for(request.patterns, beam_flags)
     with contextlib.ExitStack() as stack:
         if rows is not None:

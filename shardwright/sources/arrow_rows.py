@@ -53,11 +53,20 @@ def first_too_long(arrays: Collection[pa.Array], start: int, stop: int) -> int |
     """The index of the first row in that range which is past `MAX_ROW`, if any is."""
     if sum(array[start:stop].nbytes for array in arrays) <= MAX_ROW:
         return None
-    if stop - start <= 1:
-        return start
+    if stop - start <= 1:  # A slice of views or of a dictionary counts the buffers that it shares.
+        row = [arrow_values.values(array[start:stop]) for array in arrays]
+        return start if _size(row) > MAX_ROW else None
     middle = (start + stop) // 2
     found = first_too_long(arrays, start, middle)
     return first_too_long(arrays, middle, stop) if found is None else found
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, str | bytes):
+        return len(value if isinstance(value, bytes) or value.isascii() else value.encode())
+    return 8
 
 
 class ArrowRows(Rows):
@@ -90,7 +99,12 @@ class ArrowRows(Rows):
         return [*self._simple, *self._nested]
 
     def read_column(self, path: str) -> Cells:
-        return dataclasses.replace(self._column(path), notes=frozenset([MAY_BE_TEXT]))
+        cells = self._column(path)
+        if self._nulls and cells.kind == "binary" and cells.sizes is None:
+            markers = pa.array([text.encode() for text in self._nulls], cells.items.type)
+            marked = cells.rows[np.asarray(pc.is_in(cells.items, markers))]
+            cells = cells.keep(~np.isin(np.arange(len(self.positions)), marked))
+        return dataclasses.replace(cells, notes=frozenset([MAY_BE_TEXT]))
 
     def only(self, indexes: Indexes) -> Rows:
         arrays = {name: _taken(array, indexes) for name, array in self._arrays.items()}
@@ -119,7 +133,7 @@ class ArrowRows(Rows):
 def _taken(array: pa.Array, indexes: Indexes) -> pa.Array:
     try:
         return array.take(indexes)
-    except pa.ArrowNotImplementedError:  # As for string_view, which Polars writes.
+    except pa.ArrowNotImplementedError:  # As for a list of views, which Polars writes.
         return pa.concat_arrays([array[:0], *(array[at : at + 1] for at in indexes.tolist())])
 
 
@@ -129,8 +143,6 @@ def _cells(array: pa.Array, has_markers: bool) -> Cells | None:
         return None
     if pa.types.is_float16(array.type):
         array = array.cast(pa.float32())
-    elif pa.types.is_string_view(array.type):
-        array = array.cast(ARROW_TYPES["text"])
     rows = np.flatnonzero(~np.asarray(pc.is_null(array, nan_is_null=True)))
     array, sizes = _taken(array, rows) if len(rows) < len(array) else array, None
     if isinstance(array, arrow_values.LISTS):

@@ -17,12 +17,14 @@ _TICKS_A_SECOND = {"s": 1, "ms": 1000, "us": 1_000_000, "ns": 1_000_000_000}
 
 
 def unwrapped(array: pa.Array) -> pa.Array:
-    """The values of a dictionary, or the storage of a type that another library has added."""
+    """Without a dictionary, views, or a type that another library has added around the values."""
     if pa.types.is_dictionary(array.type):
         values = unwrapped(array.dictionary)
         # With 32-bit offsets, a batch of long texts could overflow.
         is_text = pa.types.is_string(values.type)
         return (values.cast(ARROW_TYPES["text"]) if is_text else values).take(array.indices)
+    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
+        return array.cast(ARROW_TYPES["text" if pa.types.is_string_view(array.type) else "binary"])
     return unwrapped(array.storage) if isinstance(array.type, pa.ExtensionType) else array
 
 

@@ -1,7 +1,7 @@
 """From what the user typed to the files that a build reads."""
 
 import dataclasses
-import itertools
+import functools
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ _FIRST_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 
 _HIDDEN = "hidden"
 _BOOKKEEPING = "an engine's marker, log or unfinished work"
-_UNCOMMITTED = "not in the log of the Spark stream"
+_UNCOMMITTED = "unfinished or replaced, as the engine's log says"
 _OTHER_FORMAT = "not named as a format that is read"
 _LATER_FORMAT = "Arrow, in a folder that has other tables"
 _NOT_THE_COLLECTION = "not the collection's documents"
@@ -56,7 +56,7 @@ def find(
     base = _common_folder([_start(pattern, found[0]) for pattern, found in by_pattern.items()])
     matched = [file for found in by_pattern.values() for file in found]
     markers = {file.path for file in matched if warehouses.is_bookkeeping(file.path[len(base) :])}
-    matched = search.without(matched, markers, _BOOKKEEPING) if len(matched) > 1 else matched
+    matched = search.without(matched, markers, _BOOKKEEPING)
     own = f"{output}/"
     if output and search.reads_tables:
         # A dataset has JSON files too, which a folder or a glob of the next build would find.
@@ -67,10 +67,13 @@ def find(
         warehouses.refuse_logs_around(
             (file.found_in or posixpath.dirname(file.path) for file in parquet), storage
         )
+        unfinished = set(warehouses.uncommitted((file.path for file in matched), storage))
+        matched = search.without(matched, unfinished, _UNCOMMITTED)
 
     distinct = _distinct(matched)
+    partition = functools.cache(lambda folder: _partition(folder, base))
     files = [
-        dataclasses.replace(file, index=at, partition=warehouses.partition(file.path[len(base) :]))
+        dataclasses.replace(file, index=at, partition=partition(posixpath.dirname(file.path)))
         for at, file in enumerate(mongodump.select(distinct, collection, storage.open))
     ]
     reasons = {**search.left_out, **{file.path: _NOT_THE_COLLECTION for file in distinct}}
@@ -98,8 +101,6 @@ class _Search:
     suffixes: tuple[str, ...]
     reads_tables: bool
     left_out: dict[str, str] = dataclasses.field(default_factory=dict)
-    _streams: set[str] = dataclasses.field(default_factory=set)
-    """The folders in which the log of a Spark stream was seen."""
 
     def files(self, pattern: str) -> list[FileInfo]:
         if not (found := list(self.storage.find(pattern, self._is_wanted))):
@@ -112,17 +113,12 @@ class _Search:
     def tables(self, pattern: str) -> list[FileInfo]:
         """`files`, without those that only the rest of their folder shows to be no data."""
         found = self.files(pattern)
-        for folder, own in itertools.groupby(list(found), lambda file: file.found_in):
-            if folder:
-                names = [file.path[len(folder) + 1 :] for file in own]
-                marked = ["_SUCCESS"] * (f"{folder}/_SUCCESS" in self.left_out)
-                hidden = warehouses.hidden_from_engines(names + marked)
-                found = self.without(found, {f"{folder}/{name}" for name in hidden}, _BOOKKEEPING)
-        while self._streams:
-            committed = warehouses.committed_by_stream(folder := self._streams.pop(), self.storage)
-            paths = (file.path for file in found if file.path.startswith(folder))
-            others = {path for path in paths if posixpath.basename(path) not in committed}
-            found = self.without(found, others, _UNCOMMITTED)
+        start = _start(folders.absolute(pattern), found[0])
+        names = [file.path[len(start) + 1 :] for file in found]
+        marked = ["_SUCCESS"] * (f"{start}/_SUCCESS" in self.left_out)
+        hidden = {f"{start}/{name}" for name in warehouses.hidden_from_engines(names + marked)}
+        if not all(file.path in hidden for file in found):
+            found = self.without(found, hidden, _BOOKKEEPING)
         first = (*_with_gz(_FIRST_SUFFIXES), *mongodump.SUFFIXES)
         later = {file.path for file in found if file.found_in and not _ends(file.path, first)}
         if len(later) < len(found):
@@ -140,8 +136,6 @@ class _Search:
     def _is_wanted(self, folder: str, name: str) -> bool:
         if self.reads_tables:
             warehouses.refuse_log(folder, name)
-        if (stream := warehouses.streamed_folder(name)) is not None:
-            self._streams.add(f"{folder}/{stream}")
         if warehouses.is_bookkeeping(name):
             reason = _BOOKKEEPING
         elif "/." in f"/{name}":
@@ -159,6 +153,15 @@ def _start(pattern: str, first: FileInfo) -> str:
     if pattern == first.found_in:
         return pattern
     return _common_folder([posixpath.dirname(pattern), posixpath.dirname(first.path)])
+
+
+def _partition(folder: str, base: str) -> str:
+    """A link such as ``latest`` may have led to a partition under another name."""
+    found = warehouses.partition(f"{folder}/"[len(base) :])
+    if found or folders.is_remote(folder):
+        return found
+    real, top = os.path.realpath(folder) + "/", os.path.realpath(base or "/") + "/"
+    return warehouses.partition(real[len(top) :]) if real.startswith(top) else ""
 
 
 def _common_folder(paths: Sequence[str]) -> str:

@@ -88,7 +88,7 @@ class JsonSource(lines.TextSource):
         stripped = ((row, text.lstrip(_BOM).strip()) for row, text in texts)
         filled = [(row, text) for row, text in stripped if text]
         decoded: Iterable[Decoded] = ((row, _decode(text)) for row, text in filled)
-        if len(filled) == 1 and not (block.offset or self._is_laid_out or self.file.head):
+        if len(filled) == 1 and not (block.offset or self._is_laid_out):
             [(_, document)] = decoded = list(decoded)
             self._lone = document if isinstance(document, dict) else None
         elif filled:

@@ -84,6 +84,8 @@ def _of_columns(table: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _of_split(table: dict[str, Any]) -> Iterator[dict[str, Any]]:
     names = distinct(map(str, table["columns"]))
+    if not all(isinstance(row, list) for row in table["data"]):
+        raise TypeError("a row is no array")
     rows = [dict(zip(names, row, strict=True)) for row in table["data"]]
     return _with_index(table.get("index", range(len(rows))), rows)
 
@@ -104,29 +106,35 @@ def flags_for(document: dict[str, Any], path: str = "") -> str | None:
     """The flags that would read a table from inside this object, if it seems to hold one."""
     values = list(document.values())
     rows = f"--json-rows {shlex.quote(path[:-1])} " if path else ""
-    if all(isinstance(document.get(key), list) for key in ("columns", "data")):
+    if isinstance(document.get("columns"), list) and _holds(document.get("data"), list):
         return f"{rows}--json-orient split"
-    arrays = [key for key, value in document.items() if _holds(value, dict)]
+    arrays = [key for key, value in document.items() if _holds(value, dict | None) and any(value)]
     if arrays:
         return f"--json-rows {shlex.quote(path + max(arrays, key=lambda k: len(document[k])))}"
     if _holds(values, list) and len(set(map(len, values))) == 1 and len(values[0]) > 1:
         return f"{rows}--json-orient columns"
-    if document and all(map(str.isdecimal, document)):
+    is_grid = _holds(values, dict) and all(value.keys() == values[0].keys() for value in values)
+    outer, inner = _are_numbers(document), is_grid and _are_numbers(values[0])
+    if outer and not inner:
         return f"{rows}--json-orient index"
-    is_grid = _holds(values, dict) and len(values) > 1
-    if is_grid and all(value.keys() == values[0].keys() for value in values):
-        by_number = all(map(str.isdecimal, values[0]))
-        return f"{rows}--json-orient columns" + ("" if by_number else " (or index)")
+    if inner or (is_grid and len(values) > 1):
+        return f"{rows}--json-orient columns" + " (or index)" * (inner == outer)
     if path.count(".") < _SEARCHED_LEVELS:
-        inner = ((key, value) for key, value in document.items() if isinstance(value, dict))
-        if found := next(filter(None, (flags_for(v, f"{path}{key}.") for key, v in inner)), None):
+        nested = ((key, value) for key, value in document.items() if isinstance(value, dict))
+        if found := next(filter(None, (flags_for(v, f"{path}{key}.") for key, v in nested)), None):
             return found
-    if not path and (_holds(values, dict) or any(_holds(value, list) for value in values)):
+    lists = [value for value in values if isinstance(value, list) and len(value) > 1]
+    has_rows = isinstance(document.get("data"), list) or any(_holds(each, list) for each in lists)
+    if not path and (has_rows or _holds(values, dict) or len(set(map(len, lists))) < len(lists)):
         return "--json-rows or --json-orient"
     return None
 
 
-def _holds(array: Any, type: type) -> bool:
+def _are_numbers(fields: dict[str, Any]) -> bool:
+    return bool(fields) and all(map(str.isdecimal, fields))
+
+
+def _holds(array: Any, type: Any) -> bool:
     return isinstance(array, list) and bool(array) and all(isinstance(v, type) for v in array)
 
 
@@ -176,7 +184,8 @@ class _Text:
         while True:
             try:
                 end = self._end_of_value()
-                if end < len(self._text) or not self._extend():
+                # The text may stop inside a number, as after the 1 of 1e-5.
+                if end + 2 < len(self._text) or not self._extend():
                     break
             except json.JSONDecodeError as error:
                 if len(self._text) - self._at > MAX_ROW or not self._extend():

@@ -31,7 +31,7 @@ def save(rows: Any, folder: Folder) -> str:
     frame = _with_index_as_columns(rows)
     # Arrow refuses a column that mixes types, and bends some mixtures to its first value's.
     if not any(dtype == np.dtype(object) for dtype in frame.dtypes):
-        with contextlib.suppress(pa.ArrowException):
+        with contextlib.suppress(pa.ArrowException, TypeError):  # The latter for sparse columns.
             table = pa.Table.from_pandas(frame, preserve_index=False)
             with folder.create("rows.parquet") as file:
                 pq.write_table(table, file, row_group_size=_ROWS_A_GROUP)
@@ -48,7 +48,7 @@ def _with_index_as_columns(frame: Any) -> Any:
     copies = {
         level.name
         for level in levels
-        if level.name in frame.columns and np.array_equal(frame[level.name], level)
+        if level.name in frame.columns and level.equals(frame.set_index(level.name).index)
     }
     is_wanted = any(level.name is not None or level.inferred_type in _DATES for level in levels)
     frame = frame.drop(columns=copies).reset_index(drop=not is_wanted, allow_duplicates=True)

@@ -12,6 +12,7 @@ from shardwright.core.cells import NO_CELLS, Cells
 from shardwright.sources import documents, keys
 from shardwright.sources.csv import spelling
 from shardwright.sources.rows import Rows
+from shardwright.sources.source import ReadOptions
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -25,11 +26,12 @@ def parse(partition: str) -> dict[str, str]:
 class PartitionedRows(Rows):
     """A file's rows with its partition's columns. Some writers store those in the file too."""
 
-    def __init__(self, rows: Rows, texts: Mapping[str, str], nulls: Collection[str]) -> None:
+    def __init__(self, rows: Rows, texts: Mapping[str, str], options: ReadOptions) -> None:
         super().__init__(rows.positions, rows.unreadable)
         self.are_documents, self.left_out = rows.are_documents, rows.left_out
-        self._rows, self._nulls = rows, nulls
-        self._texts = {name: "" if text in nulls else text for name, text in texts.items()}
+        self._rows, self._options = rows, options
+        self._style = spelling.Style(mark=".", is_stated=bool(options.decimal))
+        self._texts = {name: "" if text in options.null else text for name, text in texts.items()}
 
     @property
     def paths(self) -> Collection[str]:
@@ -46,7 +48,7 @@ class PartitionedRows(Rows):
         spelled = pa.repeat(pa.scalar(text, pa.large_string()), count)
         if isinstance(value, str):
             return Cells(np.arange(count), spelled)
-        return Cells(np.arange(count), pa.repeat(value, count), spelled=spelled)
+        return Cells(np.arange(count), pa.repeat(value, count), spelled=spelled, style=self._style)
 
     def documents(self) -> list[dict[str, Any]]:
         values = {
@@ -55,7 +57,7 @@ class PartitionedRows(Rows):
         return [{**values, **document} for document in self._rows.documents()]
 
     def only(self, indexes: Indexes) -> Rows:
-        return PartitionedRows(self._rows.only(indexes), self._texts, self._nulls)
+        return PartitionedRows(self._rows.only(indexes), self._texts, self._options)
 
     def conflicts(self) -> Iterator[str]:
         """A warning for each column in which the file says something else than its folder."""
@@ -70,4 +72,4 @@ class PartitionedRows(Rows):
 
     def _of_documents(self, name: str) -> Cells:
         values = documents.gather({name: document[name]} for document in self.documents())
-        return documents.to_cells(values.get(name, {}), list(self._nulls))
+        return documents.to_cells(values.get(name, {}), self._options.null)

@@ -56,6 +56,8 @@ class Reader:
             share = 1.0
             for parts, done in source.sample():
                 for rows in self._partitioned(parts, source):
+                    if file.last_position is not None and rows.limit_to(file.last_position):
+                        count = 0
                     batches.append(_batch(ChunkId(0), len(batches), source, None, rows, []))
                     count -= batches[-1].stats.read
                 if batches and done < 1 and (done * file.size >= size or count <= 0):
@@ -131,7 +133,7 @@ class Reader:
     def _partitioned(self, parts: Iterable[Rows], source: Source) -> Iterator[Rows]:
         for rows in parts:
             if partition := source.file.partition:
-                rows = PartitionedRows(rows, partitions.parse(partition), self.options.null)
+                rows = PartitionedRows(rows, partitions.parse(partition), self.options)
                 for warning in rows.conflicts():
                     source.warn(warning)
             yield rows

@@ -82,9 +82,10 @@ def _glob(pattern: str) -> Iterator[str]:
         yield from (path for path in glob.glob(pattern) if not _leads_up(path))
         return
     for folder in glob.glob(f"{top[1:]}/" if top else "./"):
+        yield from () if rest else [folder]
         below = _walk(folder, lambda _, name: not os.path.basename(name[:-1]).startswith("."))
         for name in "", *(name for name in below if name.endswith("/")):
-            yield from _glob(glob.escape(folder + name) + rest[:-1])
+            yield from _glob(glob.escape(folder + name) + (rest[:-1] or "*"))
 
 
 def _below(folder: str, is_wanted: IsWanted) -> list[str]:

@@ -26,7 +26,7 @@ from shardwright.tools import inspection, summaries
 # The sample is shared among this many files, which are spread over the input.
 _FILES = 12
 _BYTES = 8_000_000
-_ROWS = 200_000
+ROWS = 200_000
 _RECORDS_SHOWN = 3
 _FILES_SHOWN = 20
 _FEATURES_SHOWN = 100
@@ -87,7 +87,7 @@ def of(listing: Listing, build: Build) -> Preview:
     last = len(listing.files) - 1
     chosen = [listing.files[at] for at in sorted({n * last // (_FILES - 1) for n in range(_FILES)})]
     try:
-        _convert(chosen, listing.size, build, preview)
+        _convert(chosen, sum(file.size for file in listing.files), build, preview)
     except ShardwrightError as error:
         preview.error = str(error)
     return preview
@@ -100,10 +100,10 @@ def _convert(files: Sequence[InputFile], total: int, build: Build, preview: Prev
     for file, sample in zip(files, read(0, 0), strict=True):
         preview.files[file.index].dialect = sample.dialect
     pa.array([0])  # Arrow's first array imports pandas, which would count as the sample's time.
-    started, samples = time.process_time(), read(_BYTES, _ROWS)
+    started, samples = time.process_time(), read(_BYTES, ROWS)
     steps = build.steps([batch for sample in samples for batch in sample.batches])
     if build.reader.options.typed:  # As a build does, so that the time is that of a build.
-        samples = read(_BYTES, _ROWS)
+        samples = read(_BYTES, ROWS)
     batches = [_applied(steps, batch) for sample in samples for batch in sample.batches]
     records = [record for batch in batches if len(batch.rows) for record in batch.rows.records]
     compressor = Compressor(build.compression)

@@ -81,7 +81,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_the_estimate_comes_from_a_head(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(preview, "_ROWS", 100_000)
+    monkeypatch.setattr(preview, "ROWS", 100_000)
     WRITERS[name](tmp_path / name)
     settings = {"inputs": tmp_path / name, "output": tmp_path / "out"}
     found = table.plan(table.TableSettings(**settings))
@@ -98,6 +98,12 @@ def test_a_small_input_is_estimated_exactly(tmp_path, build):
     assert (found.estimate.records, found.estimate.rejects) == (dataset.records, 1)
     assert found.estimate.bytes == dataset.shards[0].bytes
     assert "a.bson: offset" in found.first_rejects[0]
+
+
+def test_a_plan_does_not_look_past_the_limit(tmp_path):
+    (tmp_path / "t.csv").write_text("a\n1\n2\nx\n")
+    found = table.plan(table.TableSettings(inputs=tmp_path / "t.csv", output="out", limit=2))
+    assert (found.first_records, found.estimate.records) == ([{"a": 1}, {"a": 2}], 2)
 
 
 def test_a_frame_has_a_plan_too(tmp_path):

@@ -25,6 +25,13 @@ def test_rs_row_names_are_a_column_of_their_own(read, delimiter, names):
     assert "column_1" in found.types and "as R writes it" in found.warnings
 
 
+def test_row_names_with_decimal_commas_or_an_empty_last_column(read):
+    assert column(read('"a";"b"\n"1";1,5;2\n"2";2,5;3\n')) == [1.5, 2.5]
+    assert column(read('"a","b"\n"1",5,\n"2",6,\n')) == [5, 6]
+    with pytest.raises(ShardwrightError, match="--row-names"):
+        read("a\tb\nr1\tu\tv\nr2\tw\tx\n")
+
+
 def test_rows_that_are_all_wider_than_the_header_are_asked_about(read):
     with pytest.raises(ShardwrightError, match=r"all have more cells than the 2.*--row-names"):
         read("a,b\n1,0.5,7\n2,1.5,8\n")
@@ -38,7 +45,7 @@ def test_rows_that_are_all_wider_than_the_header_are_asked_about(read):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("line", ["{}\t1", "1\t{}", "1\t{}\t1"])
 def test_lone_quotes_in_a_tsv_swallow_no_rows(read, small_blocks, end, line):
-    texts = ["plain"] * 150 + ['"opens', "between", 'closes"', "plain"]
+    texts = ["plain"] * 150 + ['"opens', 'be ""tw"" een', 'closes"', "plain"]
     header = "\t".join("a" if cell == "{}" else f"c{n}" for n, cell in enumerate(line.split("\t")))
     content = end.join([header, *map(line.format, texts)])
     with pytest.raises(ShardwrightError, match=r"row 152 .* one row of 3 lines.*--quote none"):
@@ -48,8 +55,8 @@ def test_lone_quotes_in_a_tsv_swallow_no_rows(read, small_blocks, end, line):
 
 
 def test_a_cell_of_several_lines_is_doubted_only_if_they_look_like_rows(read):
-    assert not read('a\tb\n"two\nlines"\t1\n"a\t""b""\nc"\t2\n', "t.tsv").warnings
-    assert not read('n,a\n1,"Dear Sir,\nwell, yes"\n'.replace("Sir,", "Sir")).warnings
+    assert not read('a\tb\n"two\nlines"\t1\n"a\tb"\t2\n', "t.tsv").warnings
+    assert not read('n,a\n1,"Dear Sir\nwell, yes"\n').warnings
     assert "row 2 has a quoted cell" in read('a,n\n"opens,1\nbetween,2\ncloses",3\n').warnings
 
 
@@ -96,8 +103,9 @@ FILLER = [f"{n},5" for n in range(600)]
         ),
         ('a,b\n1.234,"3,1"\n', "'1.234', whose point may mark decimals or thousands"),
         (table("987", "1.250"), "'1.250', whose point may mark decimals or thousands"),
+        (table("1.200", "12.000"), "'1.200', whose point may mark decimals or thousands"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 @pytest.mark.parametrize("block", [16, 10**6])
 def test_a_doubtful_mark_is_asked_about(read, monkeypatch, block, content, message):
@@ -122,7 +130,7 @@ def test_the_answers_about_a_mark(read):
         (["0.10", "1.20", "2"], [0.1, 1.2, 2]),
         (["0.5", "0.25", "1.50"], [0.5, 0.25, 1.5]),
         (["1,5", "1.234", "1.234,5"], [1.5, 1234, 1234.5]),
-        (["1.125", "2"], [1.125, 2]),
+        (["1.125", "0.125", "2"], [1.125, 0.125, 2]),
     ],
 )
 def test_a_column_that_agrees_is_read(read, cells, numbers):

@@ -42,6 +42,7 @@ def test_an_engines_own_files_are_not_data(tmp_path, patterns):
 def test_an_underscore_hides_a_file_only_among_an_engines(tmp_path):
     write(tmp_path, "mine/_a.csv", "mine/b.csv", "t/_index/a.csv", "t/_k=1/part-0.csv")
     assert found(tmp_path, "mine", "t") == ["mine/_a.csv", "mine/b.csv", "t/_k=1/part-0.csv"]
+    assert found(tmp_path, "t/*") == found(tmp_path, "t/**/*.csv") == ["t/_k=1/part-0.csv"]
     assert found(tmp_path, "t/_index") == ["t/_index/a.csv"]
 
 
@@ -60,7 +61,34 @@ def test_a_stream_is_read_by_its_log(tmp_path):
     for batch, name in ("0", "a"), ("9.compact", "b"):
         entry = json.dumps({"path": f"hdfs://far/s/part-{name}.csv", "action": "add"})
         (tmp_path / "s" / "_spark_metadata" / batch).write_text(f"v1\n{entry}")
-    assert found(tmp_path, "s") == found(tmp_path, ".") == ["s/part-a.csv", "s/part-b.csv"]
+    for pattern in "s", ".", "s/*", "s/*.csv":
+        assert found(tmp_path, pattern) == ["s/part-a.csv", "s/part-b.csv"]
+
+
+def test_databricks_parts_count_once_committed_and_until_replaced(tmp_path):
+    old, new, failed = (f"part-00000-tid-{job}-a.csv" for job in (1, 2, 3))
+    write(tmp_path, old, new, failed, "_started_1", "_started_2", "_started_3", "_committed_1")
+    (tmp_path / "_committed_2").write_text(json.dumps({"added": [new], "removed": [old]}))
+    assert found(tmp_path, ".") == [new]
+
+
+def test_what_a_user_names_is_read_but_never_unfinished_work_alone(tmp_path):
+    write(tmp_path, "a/_started_users.csv", "a/b.txt", "t/_temporary/0/part-0.csv")
+    assert found(tmp_path, "a/**") == ["a/_started_users.csv", "a/b.txt"]
+    with pytest.raises(ShardwrightError, match="there is only"):
+        found(tmp_path, "t/**/*.csv")
+
+
+def test_a_link_to_a_partition_keeps_its_value(tmp_path):
+    write(tmp_path, "day=1/a.csv", "day=2/a.csv")
+    os.symlink("day=2", tmp_path / "current")
+    files = inputs.find([str(tmp_path)], Storage()).files
+    assert [file.partition for file in files] == ["day=2", "day=1"]
+
+
+def test_partitions_that_would_merge_are_asked_about(read):
+    with pytest.raises(ShardwrightError, match=r"column v has '1\.1' and '1\.10'"):
+        read({"v=1.1/a.csv": "a\n1\n", "v=1.10/a.csv": "a\n2\n"})
 
 
 @pytest.mark.parametrize(

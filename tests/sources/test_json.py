@@ -20,6 +20,7 @@ FORMS = {
     "table": FRAME.to_json(orient="table", index=False, indent=1),
     "lists": json.dumps(FRAME.to_dict("list")),
     "wrapped": json.dumps({"version": 1, "tags": [{"a": 1}], "data": RECORDS}, indent=1),
+    "named columns": json.dumps({"columns": ["size", "label"], "data": RECORDS}),
     "deeper": json.dumps({"hits": {"total": 3, "my rows": RECORDS}}),
     "wrapped columns": json.dumps({"ok": True, "table": FRAME.to_dict()}),
 }
@@ -45,6 +46,27 @@ def test_documents_that_hold_arrays_are_no_cause_for_a_warning(read, small_block
     assert not read(pages, "t.jsonl", size=50).warnings
     assert not read('{"a": 1, "b": [1, 2]}', "t.json").warnings
     assert read(pages, "t.jsonl", json_rows="data").rows == ROWS * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (pd.DataFrame([[1, 2], [3, 4]]).to_json(), "--json-orient columns (or index)"),
+        (pd.Series([1, 2]).to_json(orient="split"), "--json-rows or --json-orient"),
+        ('{"name": "x", "a": [1, 2], "b": [3, 4]}', "--json-rows or --json-orient"),
+        ('{"rows": [{"a": 1}, null]}', "--json-rows rows"),
+    ],
+    ids=range(4),
+)
+def test_other_tables_in_an_object_are_warned_of_under_a_limit_too(read, content, advice):
+    assert f"pass {advice}." in read(content, "t.json", limit=1).warnings
+
+
+def test_a_number_may_straddle_two_reads(read, monkeypatch):
+    monkeypatch.setattr(lines, "parts", lambda stream: iter(lambda: stream.read(1), b""))
+    for spaces in range(8):
+        content = '{"t":' + " " * spaces + '12.5e-3,"data":[{"a":1}]}'
+        assert read(content, "t.json", json_rows="data").rows == [{"a": 1}]
 
 
 def test_flags_that_do_not_fit_the_file_are_refused(read):

@@ -121,6 +121,12 @@ def test_a_period_is_its_start_also_without_pandas(read, tmp_path):
     assert printed.strip() == "2024-12-01 00:00:00"
 
 
+@pytest.mark.parametrize("read_frame", ["frame"], indirect=True)
+def test_sparse_columns_and_an_index_that_is_also_a_column(read_frame):
+    frame = pd.DataFrame({"k": [0.5, None], "s": pd.arrays.SparseArray([0, 3])})
+    assert read_frame(frame.set_index("k", drop=False)).rows == [{"k": 0.5, "s": 0}, {"s": 3}]
+
+
 def test_numpys_dates_and_durations_in_dicts(read, tmp_path):
     days = np.array(["1970-01-02"], "datetime64[ns]")
     row = {"day": days[0], "days": days, "wait": np.timedelta64(1_500_000_000, "ns"), "no": pd.NA}

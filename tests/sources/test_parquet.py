@@ -41,6 +41,21 @@ def test_bytes_are_text_if_all_of_them_are(read_table, read):
     assert read(bson.encode({"a": 1, "b": b"text"}), "t.bson").types == {"a": "int"}
 
 
+def test_such_text_takes_a_type_and_markers_of_gaps(read_table):
+    found = read_table({"n": [b"12", b"NA"]}, feature="n:int", null="NA")
+    assert (found.rows, found.rejects) == ([{"n": 12}, {}], [])
+
+
+def test_views_that_share_a_buffer_are_not_one_long_row(read, monkeypatch):
+    monkeypatch.setattr(arrow_rows, "MAX_ROW", 1000)
+    texts = pa.array([f"{n:0100}" for n in range(30)], pa.string_view())
+    table = pa.table({"a": texts, "b": pa.ListArray.from_arrays(range(31), texts)})
+    pyarrow.feather.write_feather(table, file := io.BytesIO())
+    assert [row["b"] for row in read(file.getvalue(), "t.arrow").rows] == [
+        [text.encode()] for text in texts.to_pylist()
+    ]
+
+
 def test_a_file_of_binary_columns_alone_keeps_them(read_table):
     assert read_table({"a": [b"\x00"]}).rows == [{"a": b"\x00"}]
 

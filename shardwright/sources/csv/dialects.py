@@ -16,6 +16,7 @@ from shardwright.sources.rows import check_width, distinct
 from shardwright.sources.source import ReadOptions
 
 _DELIMITERS = ",;\t|"
+_QUOTED_NAMES = re.compile(rb'"[^"]*"([,;\t| ])"[^"]*"(?:\1"[^"]*")*\s*')
 _SAMPLE_ROWS = 120
 _SNIFFED_BYTES = 128 * 1024
 
@@ -64,7 +65,7 @@ def sniff(head: bytes, options: ReadOptions) -> Dialect | None:
         if not header.cells:
             raise ReadError(f"row {options.header_row} is blank, so it is not the header.")
     else:
-        header = rows[0] if has_row_names else _header(rows)
+        header = rows[0] if has_row_names or _lacks_one_name(rows, delimiter) else _header(rows)
     body = [row for row in rows if row.number > header.number]
     if has_row_names := has_row_names and header.number > 0:
         header = header._replace(cells=["", *header.cells])
@@ -91,16 +92,28 @@ def _is_from_r(head: bytes, rows: Sequence[_Row]) -> bool:
     Each row starts with its own name, in quotes. The header is in quotes too, and one cell shorter.
     """
     header, *body = rows
-    names = [row.cells[0] for row in body]
+    names, counting = [row.cells[0] for row in body], [str(n) for n in range(1, len(rows))]
     return (
         {len(row.cells) for row in body} == {len(header.cells) + 1}
         and (header.number, body[0].number) == (1, 2)
         and head.count(b'"', 0, header.stop) >= 2 * len(header.cells)
         and all(head.startswith(b'"', start) for start in (0, *(row.stop for row in rows[:-1])))
         and len(set(names)) == len(names)
-        and any(row.cells[-1] for row in body)
+        # Rows may also just end in a delimiter.
+        and (any(row.cells[-1] for row in body) or names == counting)
         # One cell above two columns may be a title.
         and (len(header.cells) > 1 or all(map(str.isdecimal, names)))
+    )
+
+
+def _lacks_one_name(rows: Sequence[_Row], delimiter: str) -> bool:
+    """Whether the first row is a short header, and not a title, which may have commas."""
+    first, *body = rows
+    return (
+        delimiter != ","
+        and {len(row.cells) for row in body} == {first.extent + 1}
+        and first.extent == len(first.cells) > 1
+        and body[0].number == first.number + 1
     )
 
 
@@ -146,8 +159,10 @@ def _delimiter(lines: Sequence[bytes], quote: str) -> str:
     """
     sample = re.sub(rb'"[^"]*"', b"x", b"".join(lines[:_SAMPLE_ROWS]))
     present = [delimiter for delimiter in _DELIMITERS if delimiter.encode() in sample]
-    if not present and re.match(rb'"[^"]*"( "[^"]*")+\s*$', b"".join(lines[:1])) and quote == '"':
-        return " "  # The default of R's write.table.
+    # A space, which is the default of R's write.table, is otherwise never taken for a delimiter.
+    quoted = _QUOTED_NAMES.fullmatch(b"".join(lines[:1]))
+    if quoted and quote == '"' and not (present and quoted[1] == b" "):
+        return quoted[1].decode()
     if len(present) < 2:
         return (present or [","])[0] if _is_table(lines, (present or [","])[0], quote) else ","
 

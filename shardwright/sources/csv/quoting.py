@@ -76,8 +76,6 @@ class Quoting:
         return "text follows the quote that closes a cell"
 
     def _look_for_merge(self, data: bytes, start: int, stop: int, row: int) -> None:
-        if self.quote in data[start + 1 : stop - 1]:
-            return  # Only a writer that quotes its cells doubles a quote.
         first = data.rfind(b"\n", 0, start) + 1
         first = max(first, data.rfind(b"\r", first, start) + 1)
         last = found.start() if (found := _LINE_END.search(data, stop)) else len(data)

@@ -53,7 +53,7 @@ class CsvSource(lines.TextSource):
         if dialect and dialect.skipped and not options.header_row:
             self.warn(
                 f"was taken for the header, and {counted(dialect.skipped, 'row')} above it left "
-                "out. --header-row names another.",
+                "out. --header-row names another, and --row-names reads one that is a cell short.",
                 dialect.header_row,
             )
         if dialect and dialect.has_row_names and not options.row_names:

@@ -16,6 +16,7 @@ from shardwright.core.cells import Cells
 from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
 from shardwright.core.fields import Kind, Unreadable
 from shardwright.core.schema import Column
+from shardwright.sources.arrow_rows import MAY_BE_TEXT
 from shardwright.sources.csv import spelling
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -116,6 +117,8 @@ def _one_by_one(cells: Cells, kind: Kind, misfits: dict[int, str]) -> list[Any]:
     values = cells.values()
     if cells.spelled is not None and cells.kind != "text" and spelling.RESPELLED not in cells.notes:
         values = cells.spelled.to_pylist()  # The original text, which has lost no digits.
+    if MAY_BE_TEXT in cells.notes and kind not in ("text", "binary"):
+        values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
     hole = math.nan if kind == "float" else None
     results: list[Any] = []
     for row, value in zip(cells.owners.tolist(), values, strict=True):

@@ -81,8 +81,10 @@ class Spellings:
         if style.mark is None and "unlike thousands" not in self.examples:
             alike = strings.matches(texts, _LIKE_THOUSANDS)
             self._note("unlike thousands", texts, decimals & ~alike)
-            self._note("like thousands", texts, alike & np.asarray(pc.ends_with(texts, "0")))
+            self._note("like thousands", texts, alike)
+            self._note("padded to thousands", texts, alike & np.asarray(pc.ends_with(texts, "0")))
             self._note("whole", texts, ~points & ~commas)
+            self._note("among semicolons", texts, alike & (style.delimiter == ";"))
 
     def _see_fractions(self, texts: pa.Array) -> None:
         if self.cells is None and "surely decimal" in self.examples:
@@ -134,7 +136,9 @@ class Spellings:
                     f"Pass --decimal {',' if ',' in merged else '.'} if they are numbers"
                 )
         doubtful = "comma under ," not in self.examples and self._all_of("grouped among commas")
-        if "unlike thousands" not in self.examples and "whole" in self.examples:
+        # One hint is no cause for doubt, except in money, which seldom has three places.
+        hints = self.examples.keys() & {"whole", "padded to thousands", "among semicolons"}
+        if "unlike thousands" not in self.examples and (len(hints) > 1 or self.units - {"%"}):
             doubtful = doubtful or self._all_of("like thousands")
         if doubtful:
             yield (
