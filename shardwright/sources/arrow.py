@@ -5,7 +5,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from shardwright.sources.arrow_rows import longest_in_dictionaries, rows_at_once
+from shardwright.sources.arrow_rows import longest_in_dictionaries, rows_at_once, size_in_memory
 from shardwright.sources.row_groups import RowGroupSource
 
 
@@ -36,8 +36,8 @@ class ArrowSource(RowGroupSource):
         for batch in self._stored(group):
             self._loaded += batch.num_rows
             batch.validate(full=True)  # Arrow trusts the offsets in a file.
-            longest = longest_in_dictionaries(batch.columns)
-            rows = rows_at_once(batch.num_rows, batch.num_columns, batch.nbytes, longest)
+            size, longest = size_in_memory(batch), longest_in_dictionaries(batch.columns)
+            rows = rows_at_once(batch.num_rows, batch.num_columns, size, longest)
             yield from (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
 
     def share_of(self, group: int, rows: int) -> float:

@@ -49,9 +49,16 @@ def longest_in_dictionaries(arrays: Iterable[pa.Array]) -> int:
     return total
 
 
+def size_in_memory(data: pa.Array | pa.RecordBatch) -> int:
+    try:
+        return int(data.nbytes)
+    except pa.ArrowTypeError:  # Older releases of pyarrow cannot tell it for views.
+        return int(data.get_total_buffer_size())
+
+
 def first_too_long(arrays: Collection[pa.Array], start: int, stop: int) -> int | None:
     """The index of the first row in that range which is past `MAX_ROW`, if any is."""
-    if sum(array[start:stop].nbytes for array in arrays) <= MAX_ROW:
+    if sum(size_in_memory(array[start:stop]) for array in arrays) <= MAX_ROW:
         return None
     if stop - start <= 1:  # A slice of views or of a dictionary counts the buffers that it shares.
         row = [arrow_values.values(array[start:stop]) for array in arrays]
