@@ -37,16 +37,9 @@ def rows_at_once(rows: int, columns: int, size: int, longest: int) -> int:
 
 def longest_in_dictionaries(arrays: Iterable[pa.Array]) -> int:
     """The sum of the longest text of each dictionary in the arrays."""
-    total, pending = 0, list(arrays)
-    while pending:
-        array = pending.pop()
-        if isinstance(array, pa.StructArray):
-            pending += array.flatten()
-        elif isinstance(array, arrow_values.LISTS):
-            pending.append(array.values)
-        elif isinstance(array, pa.DictionaryArray) and array.type.value_type in _OF_BYTES:
-            total += pc.max(pc.binary_length(array.dictionary)).as_py() or 0
-    return total
+    encoded = (leaf for leaf in arrow_values.leaves(arrays) if pa.types.is_dictionary(leaf.type))
+    texts = (array.dictionary for array in encoded if array.type.value_type in _OF_BYTES)
+    return sum(pc.max(pc.binary_length(each)).as_py() or 0 for each in texts)
 
 
 def size_in_memory(data: pa.Array | pa.RecordBatch) -> int:

@@ -1,6 +1,7 @@
 """Turns a nested Arrow array into the values that a document would have."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,19 @@ def unwrapped(array: pa.Array) -> pa.Array:
     if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
         return array.cast(ARROW_TYPES["text" if pa.types.is_string_view(array.type) else "binary"])
     return unwrapped(array.storage) if isinstance(array.type, pa.ExtensionType) else array
+
+
+def leaves(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
+    """The arrays that are not nested, from inside those that are."""
+    pending = list(arrays)
+    while pending:
+        array = pending.pop()
+        if isinstance(array, pa.StructArray):
+            pending += array.flatten()
+        elif isinstance(array, LISTS):
+            pending.append(array.values)
+        else:
+            yield array
 
 
 def converted(array: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shardwright.sources import parquet_int96
 from shardwright.sources.arrow_rows import longest_in_dictionaries, rows_at_once
 from shardwright.sources.row_groups import RowGroupSource, too_long
 from shardwright.sources.rows import MAX_ROW, check_width
@@ -23,13 +24,12 @@ class ParquetSource(RowGroupSource):
     signature = b"PAR1"
 
     def open(self, stream: IO[bytes], size: int) -> Sequence[int]:
-        # In its default of nanoseconds, Arrow wraps an INT96 outside the years 1677 to 2262 around.
         self._open = functools.partial(
             pq.ParquetFile,
             stream,
             buffer_size=_READ,
             pre_buffer=False,
-            coerce_int96_timestamp_unit="ms",
+            coerce_int96_timestamp_unit=parquet_int96.USUAL_UNIT,
         )
         self._file = self._open()
         metadata = self._file.metadata
@@ -50,7 +50,12 @@ class ParquetSource(RowGroupSource):
             first = 1 + sum(map(self.count, range(group)))
             raise too_long(f"row {first}" + " or one after it" * (facts.num_rows > 1))
         rows = rows_at_once(facts.num_rows, len(columns), size, self._longest(group, columns))
-        yield from self._file.iter_batches(rows, [group], use_threads=False)
+        unit = parquet_int96.unit(self._file, group, self._in_unit)
+        file = self._file if unit == parquet_int96.USUAL_UNIT else self._in_unit(unit)
+        yield from file.iter_batches(rows, [group], use_threads=False)
+
+    def _in_unit(self, unit: str) -> pq.ParquetFile:
+        return self._open(metadata=self._file.metadata, coerce_int96_timestamp_unit=unit)
 
     def _longest(self, group: int, columns: Sequence[pq.ColumnChunkMetaData]) -> int:
         """`longest_in_dictionaries`, or a bound on it. The first row brings the dictionaries."""

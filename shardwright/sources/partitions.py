@@ -1,5 +1,6 @@
 """Makes columns of the partition folders that a file lies in, such as ``label=cat/``."""
 
+import dataclasses
 import urllib.parse
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -15,6 +16,8 @@ from shardwright.sources.rows import Rows
 from shardwright.sources.source import ReadOptions
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+# How DuckDB spelled it before its version 1.5. Unlike the above, this may also be a value.
+_DOUBTFUL_NULL = "NULL"
 
 
 def parse(partition: str) -> dict[str, str]:
@@ -31,7 +34,8 @@ class PartitionedRows(Rows):
         self.are_documents, self.left_out = rows.are_documents, rows.left_out
         self._rows, self._options = rows, options
         self._style = spelling.Style(mark=".", is_stated=bool(options.decimal))
-        self._texts = {name: "" if text in options.null else text for name, text in texts.items()}
+        self._given, nulls = texts, options.null or [_DOUBTFUL_NULL]
+        self._texts = {name: "" if text in nulls else text for name, text in texts.items()}
 
     @property
     def paths(self) -> Collection[str]:
@@ -43,7 +47,8 @@ class PartitionedRows(Rows):
         if path in self._rows.paths:  # Of documents, only some may have the field.
             return self._of_documents(path) if self.are_documents else self._rows.cells(path)
         if not (text := self._texts[path]):
-            return NO_CELLS
+            is_doubtful = self._given[path] == _DOUBTFUL_NULL and not self._options.null
+            return dataclasses.replace(NO_CELLS, notes=frozenset(["null:NULL"] * is_doubtful))
         count, value = len(self.positions), spelling.value(text)
         spelled = pa.repeat(pa.scalar(text, pa.large_string()), count)
         if isinstance(value, str):
@@ -57,7 +62,7 @@ class PartitionedRows(Rows):
         return [{**values, **document} for document in self._rows.documents()]
 
     def only(self, indexes: Indexes) -> Rows:
-        return PartitionedRows(self._rows.only(indexes), self._texts, self._options)
+        return PartitionedRows(self._rows.only(indexes), self._given, self._options)
 
     def conflicts(self) -> Iterator[str]:
         """A warning for each column in which the file says something else than its folder."""

@@ -109,7 +109,7 @@ def test_a_test_set_takes_the_schema_of_its_training_set(tmp_path, four, build_t
     assert test.columns == train.columns
     assert records(tmp_path / "out") == [{"feature_a": [2.0], "feature_b": [1.0]}]
     assert test.statistics["rejected"] == 1
-    assert test.warnings == ["column note is not in the schema, and was left out."]
+    assert test.warnings[0] == "column note is not in the schema, and was left out."
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,13 @@ def test_a_link_to_a_partition_keeps_its_value(tmp_path):
     assert [file.partition for file in files] == ["day=2", "day=1"]
 
 
+def test_an_older_duckdbs_null_is_a_gap_that_is_warned_of(read):
+    files = {"k=NULL/a.csv": "a\n1\n", "k=x/a.csv": "a\n2\n"}
+    found = read(files)
+    assert found.rows == [{"a": 1}, {"a": 2, "k": b"x"}] and "gaps in k (NULL)" in found.warnings
+    assert read(files, null="").rows[0] == {"a": 1, "k": b"NULL"}
+
+
 def test_partitions_that_would_merge_are_asked_about(read):
     with pytest.raises(ShardwrightError, match=r"column v has '1\.1' and '1\.10'"):
         read({"v=1.1/a.csv": "a\n1\n", "v=1.10/a.csv": "a\n2\n"})

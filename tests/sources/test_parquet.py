@@ -3,6 +3,8 @@
 import datetime
 import decimal
 import io
+import re
+import struct
 
 import bson
 import numpy as np
@@ -95,6 +97,29 @@ def test_the_first_and_the_last_date(read_table, is_int96):
     ends = [-62_135_596_800_000, 253_402_300_799_999]
     assert found.rows == [{"t": end, "in.t": end, "all": ends} for end in ends]
     assert not found.warnings
+
+
+def from_older_pyarrow(*moments):
+    """It rounded the day toward 1970, and so wrote a negative time of day before then."""
+    marks = [datetime.datetime(2000, 1, 1 + n) for n in range(len(moments))]
+    options = {"compression": "none", "use_dictionary": False, "flavor": "spark"}
+    content = as_parquet(pa.table({"t": marks}), **options)
+    for mark, moment in zip(marks, moments, strict=True):
+        since = moment - datetime.datetime(1970, 1, 1)
+        days = int(since / datetime.timedelta(days=1))
+        time = (since - datetime.timedelta(days)) // datetime.timedelta(microseconds=1) * 1000
+        stored = struct.pack("<qi", 0, mark.toordinal() + 1_721_425)
+        content = content.replace(stored, struct.pack("<qi", time, days + 2_440_588))
+    return re.sub(rb"arrow version \d\d", b"arrow version 22", content)
+
+
+def test_times_before_1970_from_an_older_pyarrow(read):
+    early, late = datetime.datetime(1969, 12, 31, 23), datetime.datetime(2300, 1, 1)
+    assert read(from_older_pyarrow(early), "t.parquet").rows == [{"t": -3_600_000}]
+    assert read(from_older_pyarrow(late), "t.parquet").rows == [{"t": 10_413_792_000_000}]
+    for moments in [early, late], [datetime.datetime(1, 1, 1, 12)]:
+        with pytest.raises(ShardwrightError, match="its pyarrow wrote wrongly"):
+            read(from_older_pyarrow(*moments), "t.parquet")
 
 
 def test_a_date_past_the_year_9999_is_kept_and_warned_of(read_table):
