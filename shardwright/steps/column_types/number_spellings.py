@@ -18,7 +18,7 @@ from shardwright.core.cells import Cells, Mask
 from shardwright.sources.csv import amounts, spelling
 
 # Among this many different cells, any two that are one number are found.
-_MOST_COMPARED = 500
+_MOST_COMPARED = 200
 # Neither a version nor a list of classes has a sign, an exponent, or a fraction such as .05.
 _SURELY_DECIMAL = r".*(?:[^\d.,]|[.,]0+[1-9]|[.,].*[.,]).*"
 _WITH_FRACTION = re.compile(r"(.*[.,]\d*?)0*")
@@ -93,6 +93,7 @@ class Spellings:
         self._compare(set(texts.to_pylist()) if len(texts) <= _MOST_COMPARED else None)
         if "surely decimal" not in self.examples:
             self._note("surely decimal", texts, strings.matches(texts, _SURELY_DECIMAL))
+        if "surely decimal" not in self.examples:
             self._note("one place", texts, strings.matches(texts, r"\d+[.,][1-9]"))
             self._note("padded", texts, strings.matches(texts, r"\d+[.,][1-9]0+"))
 
