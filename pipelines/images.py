@@ -1,4 +1,4 @@
-"""``shardwright images``: BSON with pictures to one Example a picture."""
+"""``shardwright images``: pictures, from files, dumps or tables, to one Example each."""
 
 import sys
 from collections.abc import Sequence
@@ -8,15 +8,13 @@ import apache_beam as beam
 from pipelines import cli, launcher, plans, runners
 from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.manifest import Manifest
-from shardwright.planning.images_settings import ImagesSettings, PictureSettings
-from shardwright.planning.settings import InputSettings, OutputSettings
-from shardwright.planning.table_settings import ReadSettings
-from shardwright.steps.documents import AsDocuments
+from shardwright.planning.images_settings import ImagesSettings
+from shardwright.planning.settings import OutputSettings
+from shardwright.steps.pictures import features
 from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.tools.preview import Preview
-from transforms import ExtractImages, Read
-from transforms.flow import Destination
-from transforms.read import ReadChunks
+from transforms import ExtractImages
+from transforms.read import ReadPreset
 from transforms.write import WritePreset
 
 __all__ = ["ImagesSettings", "plan", "run"]
@@ -28,21 +26,24 @@ def run(settings: ImagesSettings, beam_flags: Sequence[str] = ()) -> Manifest | 
     ``beam_flags`` are Beam's own, as on a command line. If they say not to wait for a cluster's
     job, the result is None.
     """
-    return launcher.launch(pipeline(settings), runners.pick(beam_flags, settings.workers))
+    runner = runners.pick(beam_flags, settings.workers)
+    return launcher.launch(pipeline(launcher.for_inputs(settings, beam_flags)), runner)
 
 
 def plan(settings: ImagesSettings, beam_flags: Sequence[str] = ()) -> Preview:
     """What ``--plan`` prints, as an object with the fields of its JSON. It writes nothing."""
-    reading = ReadSettings(**settings.of(InputSettings))
-    request = ReadChunks.of(reading, False, settings.format, Destination()).request
-    extract = ExtractPictures(**settings.of(PictureSettings), target=settings.target)
-    return plans.look(settings, request, lambda _: [AsDocuments(None), extract], beam_flags)
+    settings = launcher.for_inputs(settings, beam_flags)
+    defaults = features.defaults(settings.format, bool(settings.image_path))
+    options = {"image": settings.image, **settings.extracting}
+    extract = ExtractPictures(**options, target=settings.target, defaults=defaults)
+    return plans.look(settings, [extract], beam_flags)
 
 
 def pipeline(settings: ImagesSettings, supervisor: Supervisor | None = None) -> beam.PTransform:
+    """``settings`` are those that `ImagesSettings.for_inputs` gives."""
     return (
-        Read(typed=False, format=settings.format, **settings.of(InputSettings))
-        | ExtractImages(**settings.of(PictureSettings))
+        ReadPreset(supervisor, **settings.reading)
+        | ExtractImages(**settings.extracting)
         | WritePreset("images", supervisor, **settings.of(OutputSettings))
     )
 

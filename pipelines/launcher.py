@@ -6,11 +6,12 @@ the output, a second attempt after a wrong guess, errors of one line, and the cl
 
 import sys
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import apache_beam as beam
 from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 
-from pipelines import runners
+from pipelines import commands, runners, terminal
 from pipelines.runners.base import Runner
 from pipelines.terminal import DEBUG
 from shardwright.core.chunk import InputFile
@@ -27,12 +28,14 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Proof
 from shardwright.dataset.staged_plan import Header, PlannedChunk
 from shardwright.planning import chunking
+from shardwright.planning.settings import BuildSettings
 from shardwright.storage import disk
 from shardwright.storage.folders import Folder
 from transforms.write import CommitDataset
 
 __all__ = ["run"]
 
+_Settings = TypeVar("_Settings", bound=BuildSettings)
 # Plans files for a shard size and a number of workers. It may put files into the staging folder.
 Planner = Callable[[Sequence[InputFile], int, int, Folder], list[PlannedChunk]]
 
@@ -57,6 +60,16 @@ def run(
     try:
         return launch(transform, runners.pick(beam_flags, workers, shows_prints=True))
     except OSError as error:  # An input cannot be listed, or the output cannot be made.
+        raise Failure.of(error).to_error() from error
+
+
+def for_inputs(settings: _Settings, beam_flags: Sequence[str]) -> _Settings:
+    """`BuildSettings.for_inputs`, with progress and with errors of one line."""
+    storage = commands.storage_for(settings.inputs, beam_flags)
+    try:
+        with terminal.listing():
+            return settings.for_inputs(storage)
+    except OSError as error:
         raise Failure.of(error).to_error() from error
 
 
@@ -91,7 +104,8 @@ class _Attempt:
     def __init__(self, transform: beam.PTransform, runner: Runner) -> None:
         self._runner, self.pipeline = runner, runner.pipeline()
         # With pipeline | transform, Beam would refuse the transform for a second attempt.
-        _ = beam.pvalue.PBegin(self.pipeline) | transform
+        with terminal.listing():
+            _ = beam.pvalue.PBegin(self.pipeline) | transform
         self._end = _find_commit(self.pipeline)
         self.commit, self.run = self._end.commit, self._end.commit.run
 
@@ -136,7 +150,7 @@ class _Attempt:
         planned = plan(listing.files, flow.destination.shard_size, workers, staging)
         header = Header.of(listing, exact_split or flow.request.exact_split)
         staged_plan.write(staging, header, planned)
-        return [chunk.size for chunk, reused in planned if not reused]
+        return [chunk.work for chunk, reused in planned if not reused]
 
 
 def _find_commit(pipeline: beam.Pipeline) -> CommitDataset:

@@ -3,51 +3,81 @@
 import contextlib
 import dataclasses
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import loky
 
-from pipelines import commands
+from pipelines import commands, terminal
 from pipelines.runners import local
 from shardwright.core.batch import Batch
 from shardwright.core.step import Step
 from shardwright.dataset import class_lists
-from shardwright.planning.request import Request
 from shardwright.planning.settings import BuildSettings
+from shardwright.planning.table_settings import ReadSettings
 from shardwright.sources import memory
 from shardwright.sources.reader import Reader
+from shardwright.steps.column_types import inference, survey
+from shardwright.steps.column_types.apply_schema import ApplySchema
+from shardwright.steps.documents import AsDocuments
+from shardwright.steps.pictures.from_files import LoadPictures
 from shardwright.steps.to_examples import Encode, RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
-from shardwright.storage import folders
+from shardwright.storage import Storage, folders
 from shardwright.tools import preview
 from shardwright.tools.preview import Preview
+from transforms.flow import Destination
+from transforms.read import ReadChunks
 
 
 def look(
     settings: BuildSettings,
-    request: Request,
-    first_steps: Callable[[list[Batch]], list[Step]],
+    steps: Sequence[Step],
     beam_flags: Sequence[str],
     rows: Any = None,
 ) -> Preview:
-    """``first_steps`` are those before `WriteDataset`. ``rows`` stand in for files."""
+    """``steps`` are those between `Read` and `WriteDataset`. ``rows`` stand in for files."""
+    read = ReadChunks.of(ReadSettings(**settings.reading), Destination())
+    request = read.request
     if (request.limit or 0) > preview.ROWS:  # Finding its last row would take long.
         request = dataclasses.replace(request, limit=None)
-    storage = commands.storage_for(request.patterns, beam_flags)
+    storage = commands.storage_for(
+        [*request.patterns, request.options.image_root or ""], beam_flags
+    )
     with contextlib.ExitStack() as stack:
         if rows is not None:
             scratch = stack.enter_context(tempfile.TemporaryDirectory())
             request.patterns = [memory.save(rows, storage.folder(scratch))]
-        listing = request.list(storage, folders.absolute(settings.output))
+        with terminal.listing():
+            listing = request.list(storage, folders.absolute(settings.output))
         build = preview.Build(
             Reader(request.options, storage.open),
-            lambda batches: [*first_steps(batches), *_last_steps(settings)],
+            lambda batches: [
+                *_first_steps(read, settings, batches, storage),
+                *steps,
+                *_last_steps(settings),
+            ],
             settings.compression,
             settings.limit,
             settings.workers or local.useful_workers(listing.size, loky.cpu_count()),
         )
         return preview.of(listing, build)
+
+
+def _first_steps(
+    read: ReadChunks, settings: BuildSettings, batches: list[Batch], storage: Storage
+) -> Iterator[Step]:
+    """Those of `Read`."""
+    selection, options, target = read.selection, read.request.options, settings.target
+    if options.typed:
+        schema = read.schema or inference.infer(
+            survey.of_batches(batches, selection, target), selection, target, settings.split_key
+        )
+        yield ApplySchema(schema, selection, None)
+    else:
+        yield AsDocuments(None)
+    if options.image_path:
+        yield LoadPictures(options, storage.open)
 
 
 def _last_steps(settings: BuildSettings) -> list[Step]:

@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from pipelines import cli, commands
+from pipelines import cli, commands, terminal
 from shardwright.core.errors import GateError, LockedError, ShardwrightError, UsageError
 from shardwright.dataset import manifest, runs, versions
 from shardwright.nightly import locks, recipes, retention, status
@@ -65,7 +65,8 @@ def _work(
     lock: locks.Lock,
     outcome: Outcome,
 ) -> None:
-    decision = decide(recipe, orders, lock.root, storage)
+    with terminal.listing():
+        decision = decide(recipe, orders, lock.root, storage)
     file_changes.remember(lock.root, decision.revisions, decision.digests)
     _note(outcome, decision)
     if decision.plan:
@@ -103,6 +104,7 @@ def _build(
         raise UsageError("rebuild waits for its job, so it cannot be detached or a dry run.")
     supervisor = NewVersion(
         storage=STORAGE,
+        reading=decision.reading,
         root=lock.root.location,
         holder=lock.run,
         version=version,

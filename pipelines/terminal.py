@@ -1,16 +1,22 @@
 """Progress on stderr: a live bar on a terminal, plain lines anywhere else."""
 
+import contextlib
 import math
 import os
 import sys
 import time
+from collections.abc import Iterator
 from typing import Self
 
 from tqdm import tqdm
 
+from shardwright.core import progress
+
 # Shows Beam's log and whole tracebacks.
 DEBUG = os.environ.get("SHARDWRIGHT_DEBUG", "0") not in ("", "0")
 _SECONDS_BETWEEN_LINES = 5.0
+# A quicker listing is not worth a word.
+_SECONDS_OF_SILENCE = 2.0
 # Reads go a little past the edges of their spans.
 _OVERSHOOT = 0.05
 _FIGURES = "{n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
@@ -62,3 +68,30 @@ class Progress:
 
     def __exit__(self, *exception: object) -> None:
         self._bar.close()
+
+
+@contextlib.contextmanager
+def listing() -> Iterator[None]:
+    """Shows how many files have been found, if listing the inputs takes a while."""
+    found, due, bar = 0, time.monotonic() + _SECONDS_OF_SILENCE, None
+
+    def show(count: int) -> None:
+        nonlocal found, due, bar
+        found += count
+        if (now := time.monotonic()) < due:
+            return
+        line = f"Listing the input: {found:,} files"
+        if sys.stderr.isatty():
+            bar = (
+                bar
+                if bar is not None
+                else stack.enter_context(tqdm(bar_format="{desc}", leave=False))
+            )
+            bar.set_description_str(line)
+            due = now + bar.mininterval
+        else:
+            print(line, file=sys.stderr, flush=True)
+            due = now + _SECONDS_BETWEEN_LINES
+
+    with contextlib.ExitStack() as stack, progress.finding(show):
+        yield

@@ -50,7 +50,8 @@ class _ReadElements(beam.PTransform):
     def __init__(self, typed: bool, range_size: int, temp_dir: str | None, **options: Any) -> None:
         super().__init__()
         to = Destination(scratch=temp_dir, shard_size=range_size)
-        self._read = ReadChunks.of(ReadSettings(**options), typed, None if typed else "bson", to)
+        settings = ReadSettings(typed=typed, format=None if typed else "bson", **options)
+        self._read = ReadChunks.of(settings, to)
         self._read.request.list(STORAGE)  # Raises if there is nothing to read.
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:

@@ -17,9 +17,10 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.core.batch import Batch
 from shardwright.core.errors import Failure, UsageError
+from shardwright.dataset.manifest import PictureNames
 from shardwright.dataset.runs import Run
 from shardwright.planning.request import Request
-from shardwright.steps.pictures.features import Check
+from shardwright.steps.pictures.features import Check, Defaults
 from shardwright.storage.folders import Folder
 from transforms.storage import STORAGE
 
@@ -72,6 +73,13 @@ class Destination:
 
 
 @dataclasses.dataclass(frozen=True)
+class Pictures:
+    names: PictureNames
+    check: Check
+    defaults: Defaults
+
+
+@dataclasses.dataclass(frozen=True)
 class Flow:
     """What has been done to the batches of a PCollection."""
 
@@ -85,8 +93,8 @@ class Flow:
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """For the manifest."""
     named_features: Sequence[str] = ()
-    picture_check: Check | None = None
-    """How the rows' pictures were checked, if they have any."""
+    pictures: Pictures | None = None
+    """None unless a step has checked pictures in the rows."""
     is_mapped: bool = False
     """Whether a user's function decides which features there are."""
 

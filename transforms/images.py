@@ -1,7 +1,8 @@
 """Finds the pictures of each document, and checks them."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -9,22 +10,24 @@ import apache_beam as beam
 from shardwright.core import fields, step
 from shardwright.core.batch import Batch
 from shardwright.core.errors import UsageError
+from shardwright.core.fields import ALL_OTHERS
 from shardwright.planning.images_settings import PictureSettings
 from shardwright.planning.settings import recorded
+from shardwright.sources.source import ReadOptions
+from shardwright.steps.pictures import features
 from shardwright.steps.pictures.extract import ExtractPictures
 from transforms import dicts, flow
-from transforms.flow import Destination, FlowFn
+from transforms.flow import Destination, FlowFn, Pictures
 
 
 class ExtractImages(beam.PTransform):
     """Turns each document into one row for each of its pictures. It takes and gives `Batch`.
 
-    A row has ``img_raw``, ``height``, ``width``, and ``product_id`` and ``category_id`` or else the
-    fields that ``feature`` names. A picture that only Pillow reads is re-encoded, and one that
-    nothing reads is a reject.
+    A row has the features that ``shardwright images`` gives for the same input. A picture that only
+    Pillow reads is re-encoded, and one that nothing reads is a reject.
 
     Args:
-        options: ``image``, ``feature``, ``check`` and ``resize``, as for ``shardwright images``.
+        options: ``image``, ``feature``, ``drop``, ``check`` and ``resize``, as for the command.
     """
 
     def __init__(self, **options: Any) -> None:
@@ -35,28 +38,46 @@ class ExtractImages(beam.PTransform):
         return {"image": self._settings.image, "check": self._settings.check}
 
     def expand(self, documents: beam.PCollection) -> beam.PCollection:
-        settings, (batches, found) = self._settings, dicts.as_batches(documents)
-        is_typed = found.request and found.request.options.typed and not found.is_mapped
+        batches, found = dicts.as_batches(documents)
+        options = found.request.options if found.request else ReadOptions(typed=False)
+        is_typed = options.typed and not (found.is_mapped or options.image_path)
         if is_typed and not (found.options["feature"] or found.options["schema_from"]):
             raise UsageError("a typed Read leaves binary fields out. Use Read(..., typed=False).")
+        settings, defaults = (
+            self._settings,
+            features.defaults(options.format, bool(options.image_path)),
+        )
+        if "image" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"image": defaults.image})
+        extract = functools.partial(ExtractPictures, **dict(settings), defaults=defaults)
+        # Read has chosen the columns of a table of paths.
+        of_read = found.options if options.image_path else {}
         after = dataclasses.replace(
             found,
-            options={**found.options, **recorded(settings)},
-            named_features=[fields.parse_feature(text).name for text in settings.feature],
-            picture_check=settings.check,
+            options={
+                **found.options,
+                **{
+                    name: value or of_read.get(name, value)
+                    for name, value in recorded(settings).items()
+                },
+            },
+            named_features=[
+                fields.parse_feature(text).name for text in settings.feature if text != ALL_OTHERS
+            ],
+            pictures=Pictures(extract().names, settings.check, defaults),
             is_mapped=False,
         )
-        extract = beam.ParDo(_DecodeFn(found.destination, dict(settings))).with_output_types(Batch)
-        return flow.mark(batches | "DecodePictures" >> extract, after)
+        decode = beam.ParDo(_DecodeFn(found.destination, extract)).with_output_types(Batch)
+        return flow.mark(batches | "DecodePictures" >> decode, after)
 
 
 class _DecodeFn(FlowFn):
-    def __init__(self, destination: Destination, options: dict[str, Any]) -> None:
+    def __init__(self, destination: Destination, extract: Callable[..., ExtractPictures]) -> None:
         super().__init__(destination)
-        self._options = options
+        self._extract = extract
 
     def setup(self) -> None:
-        self._step = ExtractPictures(**self._options, target=self.destination.target)
+        self._step = self._extract(target=self.destination.target)
 
     def work(self, element: Batch, *sides: Any) -> Iterator[Batch]:
         yield step.apply(self._step, element, "ExtractImages")

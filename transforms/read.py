@@ -21,21 +21,19 @@ from shardwright.dataset.staged_plan import Header, PlannedChunk, StagedPlan
 from shardwright.planning import chunking
 from shardwright.planning.request import Request
 from shardwright.planning.settings import InputSettings, recorded
-from shardwright.planning.table_settings import ColumnSettings, ReadSettings, TextSettings, are_rows
-from shardwright.sources import registry
+from shardwright.planning.table_settings import ColumnSettings, ReadSettings, are_rows
+from shardwright.sources import autodetect, registry
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import Claim, ReadOptions
 from shardwright.steps.column_types import inference, survey
 from shardwright.steps.column_types.apply_schema import ApplySchema
 from shardwright.steps.column_types.selection import Selection
 from shardwright.steps.documents import AsDocuments
-from shardwright.storage import Storage, folders
-from transforms import flow, runners
+from shardwright.steps.pictures.from_files import LoadPictures
+from shardwright.storage import Storage
+from transforms import flow, runners, steps, storage
 from transforms.flow import Destination, Flow, FlowFn
 from transforms.storage import STORAGE
-
-# The type pass takes about this much of a build's time.
-_SURVEY_SHARE = 0.3
 
 
 class Read(beam.PTransform):
@@ -47,8 +45,8 @@ class Read(beam.PTransform):
             documents as they are stored.
         format: read only this format, such as ``"bson"``, whatever the files are named.
         options: the flags that say what to read and how, such as ``limit``, ``split_key``,
-            ``collection`` and ``delimiter``. With ``typed``, also ``feature``, ``drop``, ``where``
-            and ``schema_from``.
+            ``collection``, ``delimiter`` and ``image_path``. With ``typed``, also ``feature``,
+            ``drop``, ``where`` and ``schema_from``.
     """
 
     _earlier = inference.NO_EARLIER
@@ -59,33 +57,46 @@ class Read(beam.PTransform):
         super().__init__()
         self._rows = inputs if are_rows(inputs) else None
         options["inputs"] = inputs if self._rows is None else os.devnull
-        self._settings = ReadSettings(**options)
-        self._typed, self._format = typed, format
-        if format not in (None, *(names := [source.name for source in registry.SOURCES])):
-            raise UsageError(f"format={format!r}: give one of {', '.join(names)}.")
+        if format not in (None, *registry.SOURCES):
+            raise UsageError(f"format={format!r}: give one of {', '.join(registry.SOURCES)}.")
+        self._settings = ReadSettings(typed=typed, format=format, **options)
         given = [name for name, value in self._settings.of(ColumnSettings).items() if value]
         if given and not typed:
             raise UsageError(f"{given[0]}= acts on typed columns, so it needs typed=True.")
 
     def display_data(self) -> dict[str, Any]:
-        return {"typed": self._typed}
+        return {"typed": self._settings.typed}
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        settings, destination = self._settings, Destination()
-        read = ReadChunks.of(settings, self._typed, self._format, destination)
+        settings, destination = self._with_format(begin.pipeline), Destination()
+        read = ReadChunks.of(settings, destination)
         read.earlier = self._earlier
         options = recorded(settings)
-        if not self._typed:  # Only what bears on documents.
+        del options["typed"]
+        if not settings.typed:  # Only what bears on documents.
             changed = settings.model_dump(exclude_defaults=True).keys()
             options = {
                 k: v for k, v in options.items() if k in {*InputSettings.model_fields, *changed}
             }
         batches = (begin | read)["batches"]
+        if settings.image_path:
+            load = LoadPictures(read.request.options, STORAGE.open)
+            batches |= steps.apply("LoadPictures", load, destination)
         return flow.mark(batches, Flow(destination, read.request, self._rows, options=options))
+
+    def _with_format(self, pipeline: beam.Pipeline) -> ReadSettings:
+        """Documents may also come from pictures or a WebDataset, where there is no table."""
+        settings = self._settings
+        if settings.typed or settings.format or settings.image_path or self._rows is not None:
+            return settings
+        storage.connect(pipeline.options, patterns := Request.of(settings).patterns)
+        format = autodetect.format_of(patterns, STORAGE, names_field=True)
+        is_own = format in (autodetect.PICTURES, autodetect.WEBDATASET, "tfrecord")
+        return settings.model_copy(update={"format": format}) if is_own else settings
 
 
 class ReadPreset(Read):
-    """`Read` for ``table``, which under ``rebuild`` may have a schema to bring up to date."""
+    """`Read` for a command, which under ``rebuild`` may have a schema to bring up to date."""
 
     def __init__(self, supervisor: Supervisor | None, **options: Any) -> None:
         super().__init__(**options)
@@ -108,19 +119,12 @@ class ReadChunks(beam.PTransform):
     earlier: inference.Earlier = inference.NO_EARLIER
 
     @classmethod
-    def of(
-        cls, settings: ReadSettings, typed: bool, format: str | None, destination: Destination
-    ) -> "ReadChunks":
-        patterns = [folders.join(os.getcwd(), pattern) for pattern in settings.inputs]
-        options = ReadOptions(typed, format, **settings.of(TextSettings))
-        request = Request(
-            patterns, options, settings.collection, settings.limit, settings.exact_split
-        )
+    def of(cls, settings: ReadSettings, destination: Destination) -> "ReadChunks":
         selection, schema = Selection(settings.feature, settings.drop, settings.where), None
         if location := settings.schema_from:
             dataset = versions.read_manifest(location, Storage())
             schema = inference.of_dataset(dataset, location, selection)
-        return cls(request, selection, schema, destination)
+        return cls(Request.of(settings), selection, schema, destination)
 
     def expand(self, begin: beam.pvalue.PBegin) -> Any:
         destination, options = self.destination, self.request.options
@@ -197,7 +201,13 @@ def _align(chunks: Sequence[Chunk], to: Destination, options: ReadOptions) -> It
 def _survey(
     chunk: Chunk, to: Destination, options: ReadOptions, selection: Selection
 ) -> Iterator[survey.Survey]:
-    yield survey.of_chunk(chunk, Reader(options, STORAGE.open, _SURVEY_SHARE), selection, to.target)
+    reader = Reader(options, STORAGE.open, _survey_share(options))
+    yield survey.of_chunk(chunk, reader, selection, to.target)
+
+
+def _survey_share(options: ReadOptions) -> float:
+    """About how much of a build's time the type pass takes. It opens no picture."""
+    return 0 if options.image_path else 0.3
 
 
 def _infer(
@@ -219,7 +229,8 @@ class _ReadTableFn(FlowFn):
             inference.check_target(schema, self.destination.target)
         elif element.index not in schema.surveyed:
             raise CountError.because(f"the type pass missed chunk {element.index}")
-        reader = Reader(self._options, STORAGE.open, 1 if schema.given else 1 - _SURVEY_SHARE)
+        share = 1 if schema.given else 1 - _survey_share(self._options)
+        reader = Reader(self._options, STORAGE.open, share)
         cast = ApplySchema(schema, self._selection, self.destination.split_key)
         return (step.apply(cast, batch, "Read") for batch in reader.read(element))
 

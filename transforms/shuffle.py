@@ -41,10 +41,11 @@ class Sort(beam.PTransform):
     input_size: int | None
     """None if the rows do not come from files."""
     by_engine: bool
+    file_count: int = 0
 
     def expand(self, batches: beam.PCollection) -> Any:
         to, add_up = self.destination, layout.Histogram.sum
-        spill = beam.ParDo(_SpillFn(to, self.seed, self.dedupe))
+        spill = beam.ParDo(_SpillFn(to, self.seed, self.dedupe, self.file_count))
         spilled = batches | "Spill" >> spill.with_outputs(
             "records", "digests", "histograms", main="results"
         )
@@ -75,13 +76,15 @@ class Sort(beam.PTransform):
 
 
 class _SpillFn(RecordingFn):
-    def __init__(self, destination: Destination, seed: int | None, dedupe: bool) -> None:
+    def __init__(
+        self, destination: Destination, seed: int | None, dedupe: bool, file_count: int
+    ) -> None:
         super().__init__(destination)
-        self._seed, self._dedupe = seed, dedupe
+        self._seed, self._dedupe, self._file_count = seed, dedupe, file_count
 
     def start_bundle(self) -> None:
         super().start_bundle()
-        self._spiller = spilling.Spiller(self._seed, self._dedupe)
+        self._spiller = spilling.Spiller(self._seed, self._dedupe, self._file_count)
 
     def take(self, batch: Batch, result: ChunkResult) -> Iterator[TaggedOutput]:
         return _outputs(self._spiller.add(batch), result)
@@ -124,7 +127,7 @@ class _CompareFn(FlowFn):
 
     def setup(self) -> None:
         plan = StagedPlan(self.destination.staging if self._reads_files else None)
-        self._paths = {file.index: file.path for file in plan.files()}
+        self._files = {file.index: file.within(0, 0) for file in plan.files()}
 
     def work(self, element: tuple[int, Interval], *sides: Sequence[SortedFile]) -> Iterator[Any]:
         (number, interval), [digests] = element, sides
@@ -133,7 +136,7 @@ class _CompareFn(FlowFn):
         for lost, kept in duplicates.find(
             Reader(self.destination.scratch_folder, digests), interval
         ):
-            duplicates.record(lost, kept, self._paths, recorder)
+            duplicates.record(lost, kept, self._files, recorder)
             for split, orders, histogram in duplicates.removals(lost):
                 yield TaggedOutput("removals", (split, orders))
                 yield TaggedOutput("histograms", (split, histogram))

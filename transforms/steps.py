@@ -68,11 +68,10 @@ class MapRows(beam.PTransform):
 
 
 def recheck_pictures(batches: beam.PCollection, found: Flow) -> beam.PCollection:
-    if not found.picture_check:
+    if not (pictures := found.pictures):
         return batches
-    return batches | apply(
-        "RecheckPictures", RecheckPictures(found.picture_check), found.destination
-    )
+    recheck = RecheckPictures(pictures.check, pictures.names)
+    return batches | apply("RecheckPictures", recheck, found.destination)
 
 
 def apply(name: str, applied: Step, destination: Destination) -> beam.PTransform:

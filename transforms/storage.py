@@ -18,7 +18,13 @@ _S3_READ = 1024 * 1024
 
 class BeamStorage(Storage):
     def open(self, path: str) -> IO[bytes]:
-        return _open(path) if is_remote(path) else super().open(path)
+        if not is_remote(path):
+            return super().open(path)
+        try:
+            return _open(path)
+        except Exception:  # Each client has its own error for an object that is not there.
+            _require(path)
+            raise
 
     def find(self, pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
         if not is_remote(pattern):

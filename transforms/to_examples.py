@@ -1,13 +1,14 @@
 """Serializes the rows of batches as ``tf.train.Example``, and gives each record its split."""
 
 import dataclasses
+import functools
 
 import apache_beam as beam
 
 from shardwright.sources.keys import DEFAULT_KEY
 from shardwright.steps.documents import TakeKeys
 from shardwright.steps.pictures import for_tfds
-from shardwright.steps.splitting import AssignSplits
+from shardwright.steps.splitting import AssignSplits, KeepSplits
 from shardwright.steps.to_examples import Encode, RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
 from transforms import steps
@@ -22,22 +23,25 @@ class BatchesToExamples(beam.PTransform):
     target: str | None
     labels: RejectUnknownLabels | None
     keys: TakeKeys | None
-    splits: AssignSplits | None
+    splits: AssignSplits | KeepSplits | None
     unlabelled: DropUnlabelled | None
     tfds: bool
 
     @property
     def key_when_read(self) -> str | None:
         """The field from which rows must take their split keys as they enter the flow."""
-        return (self.splits.split_key or DEFAULT_KEY) if self.splits and not self.keys else None
+        if self.keys or not isinstance(self.splits, AssignSplits):
+            return None
+        return self.splits.split_key or DEFAULT_KEY
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         destination = self.flow.destination
         batches = steps.recheck_pictures(batches, self.flow)  # A plain Beam step may come before.
         if self.unlabelled:
             batches |= steps.apply("DropUnlabelled", self.unlabelled, destination)
-        if self.tfds and self.flow.picture_check:
-            batches |= steps.apply("ConvertForTfds", for_tfds.convert, destination)
+        if self.tfds and self.flow.pictures:
+            convert = functools.partial(for_tfds.convert, self.flow.pictures.names.data)
+            batches |= steps.apply("ConvertForTfds", convert, destination)
         if self.keys:
             batches |= steps.apply("TakeKeys", self.keys, destination)
         batches |= steps.apply("ToExamples", Encode(self.target), destination)

@@ -10,6 +10,7 @@ import apache_beam as beam
 
 from shardwright.core.errors import Failure, UsageError
 from shardwright.core.examples import DEFAULT_SPLIT
+from shardwright.core.wording import some
 from shardwright.dataset import class_lists, model_inputs, publishing, runs, versions
 from shardwright.dataset.commit import Commit, Supervisor
 from shardwright.dataset.description import Specification
@@ -18,10 +19,9 @@ from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Owner, Run
 from shardwright.planning.settings import OutputSettings, check_split_key, recorded
 from shardwright.sources import memory
-from shardwright.sources.inputs import Listing
+from shardwright.sources.listing import Listing
 from shardwright.steps.documents import TakeKeys
-from shardwright.steps.pictures.features import DEFAULT_TARGET
-from shardwright.steps.splitting import AssignSplits
+from shardwright.steps.splitting import AssignSplits, KeepSplits
 from shardwright.steps.to_examples import RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
 from shardwright.storage import Storage, folders
@@ -60,8 +60,11 @@ class WriteDataset(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batches, flow = dicts.as_batches(rows)
-        defaults: dict[str, Any]
-        defaults = {"target": DEFAULT_TARGET} if flow.picture_check else {"compression": "none"}
+        defaults: dict[str, Any] = {"compression": "none"}
+        if usual := flow.pictures and flow.pictures.defaults:
+            defaults = {"target": usual.target, "compression": usual.compression}
+        if self._options.get("tfds"):
+            del defaults["compression"]
         settings, traits = OutputSettings(**defaults | self._options), runners.traits(rows.pipeline)
         _check_locations(flow, settings, traits, rows.pipeline)
         spec = self._specification(flow, settings)
@@ -69,13 +72,20 @@ class WriteDataset(beam.PTransform):
         encode = self._to_examples(flow, settings, spec)
         _tell_earlier_steps(flow, run, settings, encode.key_when_read, traits.workers)
         listing, to = _list_inputs(flow, run, self._supervisor), flow.destination
+        if listing and listing.splits and settings.split:
+            mixed = f"--split has divided the pictures of {some(list(listing.splits))} anew."
+            spec = dataclasses.replace(spec, warnings=[mixed])
+        elif listing and listing.splits:
+            spec = dataclasses.replace(spec, splits=listing.splits)
+            encode.splits = KeepSplits(listing.splits)
 
         batches |= "ToExamples" >> encode
         results = [flow.entered] if flow.entered else []
         if settings.sorts:
             seed, size = settings.seed if settings.shuffle else None, listing and listing.size
+            files = len(listing.files) if listing else 0
             outputs = batches | Sort(
-                to, seed, settings.dedupe, settings.shards, size, traits.shuffles_on_disk
+                to, seed, settings.dedupe, settings.shards, size, traits.shuffles_on_disk, files
             )
             batches = outputs["batches"]
             results.append(outputs["results"])
@@ -113,7 +123,7 @@ class WriteDataset(beam.PTransform):
         if settings.classes:
             classes = class_lists.read(settings.classes, target or "")
         named = [target] if target and not _is_default_target(flow, target) else []
-        has_schema = not (flow.picture_check or flow.is_mapped)
+        has_schema = not (flow.is_mapped or (flow.pictures and not flow.options.get("image_path")))
         parent = flow.options.get("schema_from") if has_schema else None
         return Specification(
             pipeline=self._command,
@@ -121,7 +131,7 @@ class WriteDataset(beam.PTransform):
             splits=list(settings.split or [DEFAULT_SPLIT]),
             target=target,
             classes=classes,
-            has_pictures=flow.picture_check is not None,
+            picture=flow.pictures.names.data if flow.pictures else None,
             has_schema=has_schema,
             named_features=list(dict.fromkeys([*flow.named_features, *named])),
             dedupe=settings.dedupe,
@@ -151,14 +161,15 @@ class WritePreset(WriteDataset):
 
 def _is_default_target(flow: Flow, target: str | None) -> bool:
     """A test set has no labels, which is no fault unless the user named them."""
-    return flow.picture_check is not None and target == DEFAULT_TARGET
+    return flow.pictures is not None and target == flow.pictures.defaults.target
 
 
 def _check_locations(
     flow: Flow, settings: OutputSettings, traits: runners.Traits, pipeline: beam.Pipeline
 ) -> None:
     inputs = flow.request.patterns if flow.request and flow.rows_in_memory is None else ()
-    locations = [*inputs, settings.output, *filter(None, [settings.temp_dir])]
+    root = flow.request.options.image_root if flow.request else None
+    locations = [*inputs, settings.output, *filter(None, [settings.temp_dir, root])]
     if traits.has_only_buckets:
         runners.require_buckets(locations)
     if traits.is_local and folders.is_remote(settings.temp_dir or ""):

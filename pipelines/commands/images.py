@@ -1,4 +1,4 @@
-"""Build a dataset with one Example for each picture in BSON dumps."""
+"""Build a dataset with one Example for each picture in folders, archives, dumps or tables."""
 
 import argparse
 

@@ -30,13 +30,27 @@ class RowIds:
     keys: Sequence[str | None] | None = None
     """If there are splits: the text that decides each row's. None where the content must."""
     names: Sequence[int | str | None] | None = None
-    """The ``_id`` of each row's document, for the lists of rejects and duplicates."""
+    """The ``_id`` of each row's document, or else its picture's file. Rejects are listed by it."""
     pictures: Sequence[Any] | None = None
     """Each row's picture as it was last checked, by which a change is noticed."""
+    splits: Sequence[str | None] | None = None
+    """If the input comes divided: each row's split. None for a row that is in none."""
 
     @property
     def path(self) -> str:
         return self.file.path if self.file else NO_FILE
+
+    def place(self, position: int, name: object) -> dict[str, Any]:
+        """See `InputFile.place`."""
+        return (self.file or InputFile(NO_FILE, 0)).place(self.measure, position, name)
+
+    def describe(self, note: "Note") -> str:
+        """A reject in one line, with its place."""
+        name = note.details["id"]
+        (_, path), *rest = self.place(note.position, name).items()
+        place = [name] if rest and name and self.file and self.file.members else []
+        place = place or [f"{measure} {position}" for measure, position in rest]
+        return ": ".join([path, *place, note.details["reason"]])
 
     def take(self, indexes: Indexes) -> Self:
         return type(self)(
@@ -44,7 +58,10 @@ class RowIds:
             self.file,
             self.measure,
             None if self.children is None else self.children[indexes],
-            *(pick(items, indexes) for items in (self.keys, self.names, self.pictures)),
+            *(
+                pick(items, indexes)
+                for items in (self.keys, self.names, self.pictures, self.splits)
+            ),
         )
 
     def are_in_order(self) -> bool:

@@ -1,7 +1,10 @@
 """How the input is divided: files into spans, and spans into chunks of work."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, Self
+
+from shardwright.core.members import Members
 
 # How a position in a file is counted: in bytes from 0, or in rows from 1.
 Measure = Literal["offset", "row"]
@@ -25,11 +28,22 @@ class InputFile:
     """For ``rebuild``: the file's `Storage.revision`, and a hash of its content."""
     partition: str = ""
     """The partition folders that it lies in, such as ``year=2024/label=cat``."""
+    members: Members | None = None
+    """For an archive of pictures, or some pictures in a folder: the files that are its content."""
+    weight: float = 1.0
+    """How many bytes of work one of its bytes stands for. More, if its rows name pictures."""
+    batch_rows: int | None = None
+    """If its rows name pictures: how many of them a batch may have."""
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether there is a file at ``path``. That of some files in a folder only names them."""
+        return not self.members or self.members.folder is None
 
     @property
     def gzipped(self) -> bool:
         # By name, since gzip's signature is also the length of a 560 kB document.
-        return self.path.lower().endswith(".gz")
+        return self.path.lower().endswith(".gz") and not self.members
 
     @property
     def packed(self) -> bool:
@@ -38,8 +52,45 @@ class InputFile:
 
     @property
     def extent(self) -> int:
-        """How many of the stored bytes are read, as far as that is known beforehand."""
-        return self.size if self.head is None else min(self.size, self.head)
+        """How many of the stored bytes, or of the members', are read, as far as is known."""
+        size = self.members.size if self.members else self.size
+        return size if self.head is None else min(size, self.head)
+
+    @property
+    def work(self) -> int:
+        """About how many bytes a build reads for it."""
+        return round(self.extent * self.weight)
+
+    def within(self, start: int, stop: int) -> Self:
+        """Without the members that a span has no use for. It stays equal to the whole."""
+        if not self.members:
+            return self
+        end = self.members.size if stop == self.extent else stop  # Also those past a limit.
+        return dataclasses.replace(self, members=self.members.within(start, end))
+
+    @classmethod
+    def joined(cls, parts: Iterable[Self]) -> Self:
+        """Undoes `within`."""
+        first, *others = parts
+        if not (first.members and others):
+            return first
+        members = first.members.with_pages_of(p.members for p in (first, *others) if p.members)
+        return dataclasses.replace(first, members=members)
+
+    def place(self, measure: Measure, position: int, name: object) -> dict[str, Any]:
+        """Where a row is, for the user. ``name`` is from `RowIds.names`."""
+        if self.members and self.members.folder is not None and name:
+            return {"file": f"{self.members.folder}/{name}"}
+        return {"file": self.path, measure: position}
+
+    def to_json(self) -> list[Any]:
+        return list({**vars(self), "members": self.members and self.members.to_json()}.values())
+
+    @classmethod
+    def from_json(cls, values: list[Any]) -> Self:
+        given: dict[str, Any] = dict(zip(cls.__dataclass_fields__, values, strict=True))
+        given["members"] = given["members"] and Members.from_json(given["members"])
+        return cls(**given)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +112,7 @@ class Span:
     copy: str | None = None
     """A file with just this span, unpacked. The offsets then count unpacked bytes."""
     weight: float = 1.0
-    """How many stored bytes one of the span's bytes stands for."""
+    """How many bytes of work one of the span's bytes stands for."""
     digest: int = 0
     """A hash of what was read. Those of neighbouring spans add up."""
     error: str | None = None
@@ -69,15 +120,19 @@ class Span:
 
     @classmethod
     def whole(cls, file: InputFile) -> Self:
-        return cls(file, 0, file.extent)
+        return cls(file, 0, file.extent, weight=file.weight)
+
+    @property
+    def work(self) -> int:
+        return round((self.stop - self.start) * self.weight)
 
     def to_json(self) -> list[Any]:
         file, *rest = vars(self).values()
-        return [list(vars(file).values()), *rest]
+        return [file.to_json(), *rest]
 
     @classmethod
     def from_json(cls, values: list[Any]) -> Self:
-        return cls(InputFile(*values[0]), *values[1:])
+        return cls(InputFile.from_json(values[0]), *values[1:])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +145,10 @@ class Chunk:
     @property
     def size(self) -> int:
         return sum(span.stop - span.start for span in self.spans)
+
+    @property
+    def work(self) -> int:
+        return sum(span.work for span in self.spans)
 
 
 class ChunkId(NamedTuple):

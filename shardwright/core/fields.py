@@ -17,6 +17,10 @@ _SPELLINGS: dict[str, Kind] = {
 MAX_DEPTH = 100
 # Documents that use their values as keys have no end of columns.
 MAX_COLUMNS = 10_000
+# The field, and then the feature, that holds a picture's bytes.
+PICTURE = "img_raw"
+# As a --feature, it keeps the fields that no other names.
+ALL_OTHERS = "*"
 
 
 class Selector(NamedTuple):

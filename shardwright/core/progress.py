@@ -3,12 +3,14 @@
 Beam's local runner gives no metrics until it has finished, so its workers report through here.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import IO, cast
 
 from tqdm.utils import CallbackIOWrapper
 
 _listener: Callable[[int], None] | None = None
+_finder: Callable[[int], None] | None = None
 
 
 def listen(listener: Callable[[int], None]) -> None:
@@ -20,6 +22,23 @@ def listen(listener: Callable[[int], None]) -> None:
 def advance(count: float) -> None:
     if _listener:
         _listener(round(count))
+
+
+@contextlib.contextmanager
+def finding(listener: Callable[[int], None]) -> Iterator[None]:
+    """Meanwhile, calls ``listener`` with the number of files of each `find`."""
+    global _finder
+    before, _finder = _finder, listener
+    try:
+        yield
+    finally:
+        _finder = before
+
+
+def find(count: int) -> None:
+    """The listing of the inputs has come upon that many more files."""
+    if _finder:
+        _finder(count)
 
 
 def watched(stream: IO[bytes]) -> IO[bytes]:

@@ -36,7 +36,8 @@ class Specification:
     target: str | None
     classes: manifest.Classes | None
     """Those that ``--classes`` lists."""
-    has_pictures: bool
+    picture: str | None
+    """The feature that holds pictures."""
     has_schema: bool
     """Whether the features are still the columns that were read, if a table was."""
     named_features: Sequence[str]
@@ -46,6 +47,7 @@ class Specification:
     options: dict[str, Any]
     """For the manifest to record."""
     inherited: manifest.Inherited | None = None
+    warnings: Sequence[str] = ()
 
 
 def describe(
@@ -63,14 +65,14 @@ def describe(
     header, total = plan.header(), input_stats(found)
     chunks = [planned.chunk.index for planned in plan.chunks()]
     splits, names = _splits(spec, found, set(chunks))
-    statistics, features = _statistics(total), _features(total, spec.has_pictures)
+    statistics, features = _statistics(total), _features(total, spec.picture)
     lists = {**results.LISTS, "duplicates": manifest.DUPLICATES} if spec.dedupe else results.LISTS
     counts = classes.add_up(results.lines(results.CLASS_COUNTS, found, staging))
     described, warnings = _classes(spec, spec.classes or earlier, counts, splits, features)
     warnings += [f"{name} got no records" for name, split in splits.items() if not split.records]
     warnings += [f"no record has {name}" for name in spec.named_features if name not in features]
-    if spec.has_pictures and (picture := features.get(manifest.PICTURE)) and picture.missing:
-        warnings.append(f"some records lack {manifest.PICTURE}, so it is loaded as plain bytes")
+    if spec.picture and (picture := features.get(spec.picture)) and picture.missing:
+        warnings.append(f"some records lack {spec.picture}, so it is loaded as plain bytes")
     of_chunks = (line for result in found for line in result.stats.warnings)
     dataset = manifest.Manifest(
         format_version=1,
@@ -82,7 +84,7 @@ def describe(
         features=features,
         target=spec.target if spec.target in features else None,
         columns=total.columns if spec.has_schema else None,
-        warnings=[*header.warnings, *dict.fromkeys(of_chunks), *warnings],
+        warnings=[*header.warnings, *spec.warnings, *dict.fromkeys(of_chunks), *warnings],
         statistics=statistics,
         lists={name: statistics.get(statistic, 0) for statistic, name in lists.items()},
         extras=[tfds.INFO, tfds.FEATURES] if spec.tfds else [],
@@ -97,7 +99,7 @@ def describe(
             *manifest.LeftOut.grouped("column", total.left_out_columns),
         ],
         inherited=spec.inherited,
-        opaque=spec.has_pictures and not total.counts[manifest.TRANSPARENT],
+        opaque=bool(spec.picture) and not total.counts[manifest.TRANSPARENT],
     )
     dataset.warnings += [*_unlabelled(dataset, spec.tfds), *model_inputs.misfits(dataset)]
     units = _units(chunks, found, staging)
@@ -207,7 +209,7 @@ def _statistics(stats: Stats) -> dict[str, int]:
     return dict(sorted(counts.items()))
 
 
-def _features(stats: Stats, has_pictures: bool) -> dict[str, manifest.Feature]:
+def _features(stats: Stats, picture: str | None) -> dict[str, manifest.Feature]:
     return {
         name: manifest.Feature(
             type=found.type or "bytes",
@@ -215,7 +217,7 @@ def _features(stats: Stats, has_pictures: bool) -> dict[str, manifest.Feature]:
             present=found.present,
             missing=stats.encoded - found.present,
             range=found.range,
-            picture=has_pictures and name == manifest.PICTURE and found.present == stats.encoded,
+            picture=name == picture and found.present == stats.encoded,
         )
         for name, found in stats.features.items()
     }

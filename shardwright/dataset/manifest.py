@@ -4,13 +4,15 @@ import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import pydantic
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.example import FeatureType
+from shardwright.core.fields import PICTURE
 from shardwright.dataset.side_files import FileName, Hash, SideFile, SideFileItems
+from shardwright.sources.listing import MAX_LEFT_OUT_NAMED
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import SUFFIXES, Compression
 
@@ -19,17 +21,30 @@ from shardwright.tfrecord.compression import SUFFIXES, Compression
 FORMAT_VERSION = 2
 # With more inputs than this, a manifest would be slow to open, so they go to side files.
 MAX_INPUTS_LISTED = 10_000
-MAX_LEFT_OUT_NAMED = 1000
 NAME = "manifest.json"
 REJECTS = "rejects.jsonl"
 REPAIRS = "repairs.jsonl"
 DUPLICATES = "duplicates.jsonl"
-# The feature that holds a picture's bytes.
-PICTURE = "img_raw"
+# The statistic that counts those repairs which changed a stated size or a box, and no picture.
+CORRECTED = "corrected"
 # The statistic that counts the pictures with transparency.
 TRANSPARENT = "transparent_pictures"
 # Where builds stage their files, inside the output folder.
 STAGING = ".shardwright/"
+
+
+class PictureNames(NamedTuple):
+    """The features that hold a picture and its size."""
+
+    data: str
+    height: str
+    width: str
+
+
+def picture_names(feature: str) -> PictureNames:
+    """Beside ``image/encoded`` are ``image/height`` and ``image/width``, as is usual."""
+    prefix = feature.removesuffix("encoded") if feature.endswith("/encoded") else ""
+    return PictureNames(feature, f"{prefix}height", f"{prefix}width")
 
 
 class Feature(pydantic.BaseModel):
@@ -42,7 +57,7 @@ class Feature(pydantic.BaseModel):
     range: tuple[int | float, int | float] | None
     """The least and the greatest of its finite numbers."""
     picture: bool = False
-    """Whether each record holds an encoded picture here, whose size is in height and width."""
+    """Whether each record holds an encoded picture here, with its size in `picture_names`."""
 
     @pydantic.model_validator(mode="after")
     def _whole_numbers_have_a_whole_range(self) -> Self:
@@ -163,13 +178,23 @@ class LeftOut(pydantic.BaseModel):
     """The first `MAX_LEFT_OUT_NAMED`."""
 
     @classmethod
-    def grouped(cls, kind: Literal["file", "column"], reasons: Mapping[str, str]) -> list[Self]:
-        """``reasons`` are by name."""
+    def grouped(
+        cls,
+        kind: Literal["file", "column"],
+        reasons: Mapping[str, str],
+        counts: Mapping[str, int] | None = None,
+    ) -> list[Self]:
+        """``reasons`` are by name. ``counts`` are by reason, if not all are named."""
         by_reason: dict[str, list[str]] = {}
         for name, reason in sorted(reasons.items()):
             by_reason.setdefault(reason, []).append(name)
         return [
-            cls(kind=kind, reason=reason, count=len(names), names=names[:MAX_LEFT_OUT_NAMED])
+            cls(
+                kind=kind,
+                reason=reason,
+                count=(counts or {}).get(reason, len(names)),
+                names=names[:MAX_LEFT_OUT_NAMED],
+            )
             for reason, names in sorted(by_reason.items())
         ]
 
@@ -277,6 +302,6 @@ def _parse(content: dict[str, Any], folder: Folder) -> Manifest:
     for field, file in dataset.side_files.items():
         model = Input if field == "inputs" else Unit
         setattr(dataset, field, SideFileItems(folder, file, model))
-    if dataset.pipeline == "images" and PICTURE in dataset.features:
+    if dataset.pipeline == "images" and PICTURE in dataset.features and not dataset.picture:
         dataset.features[PICTURE].picture = True  # The first release did not store this.
     return dataset

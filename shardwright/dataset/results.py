@@ -75,7 +75,7 @@ class Recorder:
         if batch.span:
             self.add_span(batch.span)
         for statistic, position, details in sorted(batch.notes, key=lambda note: note.position):
-            place = {"file": batch.ids.path, batch.ids.measure: position}
+            place = batch.ids.place(position, details["id"])
             self.write(LISTS[statistic], {**place, **details})
         result.first_reject = result.first_reject or first_reject(batch)
         for split, _, examples in batch.rows.by_split if len(batch.rows) else ():
@@ -83,6 +83,7 @@ class Recorder:
                 self.count_classes(split, collections.Counter(examples.labels))
 
     def add_span(self, span: Span) -> None:
+        span = dataclasses.replace(span, file=span.file.within(0, 0)) if span.file.members else span
         both = self._span and coverage.joined(self._span, span)
         if self._span and not both:
             self.write(SPANS, self._span.to_json())
@@ -136,8 +137,7 @@ def first_reject(batch: Batch) -> str | None:
     """With its place."""
     if not (rejects := [note for note in batch.notes if note.statistic == "rejected"]):
         return None
-    _, position, details = min(rejects, key=lambda note: note.position)
-    return f"{batch.ids.path}: {batch.ids.measure} {position}: {details['reason']}"
+    return batch.ids.describe(min(rejects, key=lambda note: note.position))
 
 
 def lines(name: str, results: Iterable[ChunkResult], staging: Folder) -> Iterator[bytes]:

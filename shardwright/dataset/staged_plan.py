@@ -16,7 +16,7 @@ import pydantic
 from shardwright.core.chunk import Chunk, InputFile, Span
 from shardwright.dataset.manifest import LeftOut
 from shardwright.dataset.results import ChunkResult
-from shardwright.sources.inputs import Listing
+from shardwright.sources.listing import Listing
 from shardwright.storage.folders import Folder
 
 NAME = "plan.jsonl"
@@ -37,7 +37,7 @@ class Header:
 
     @classmethod
     def of(cls, listing: Listing, exact_split: bool) -> Self:
-        groups = LeftOut.grouped("file", listing.left_out)
+        groups = LeftOut.grouped("file", listing.left_out, listing.left_out_counts)
         return cls(exact_split, listing.warnings, [group.model_dump() for group in groups])
 
 
@@ -72,7 +72,8 @@ class StagedPlan:
 
     def files(self, reused_too: bool = True) -> Iterator[InputFile]:
         chunks = (chunk for chunk, reused in self.chunks() if reused_too or not reused)
-        return (file for file, _ in itertools.groupby(s.file for c in chunks for s in c.spans))
+        parts = itertools.groupby(span.file for chunk in chunks for span in chunk.spans)
+        return (InputFile.joined(own) for _, own in parts)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from shardwright.dataset import model_inputs
-from shardwright.dataset.manifest import PICTURE, Feature, Form, Manifest
+from shardwright.dataset.manifest import Feature, Form, Manifest
 
 INFO, FEATURES = "dataset_info.json", "features.json"
 _CLASSES = "tensorflow_datasets.core.features"
@@ -32,10 +32,10 @@ def files(dataset: Manifest) -> dict[str, list[bytes]]:
     described = {name: _feature(each, forms[name]) for name, each in dataset.features.items()}
     if dataset.picture:
         image = {"shape": {"dimensions": [-1, -1, 3]}, "dtype": "uint8"}
-        described[PICTURE] = _connector("image_feature.Image", image=image)
+        described[dataset.picture] = _connector("image_feature.Image", image=image)
     if dataset.target:
         others = {name: {"featureKey": name} for name in described if name != dataset.target}
-        inputs = {"featureKey": PICTURE} if dataset.picture else {"dict": {"dict": others}}
+        inputs = others[dataset.picture] if dataset.picture else {"dict": {"dict": others}}
         info["supervisedKeys"] = {"tuple": {"items": [inputs, {"featureKey": dataset.target}]}}
     features = _connector("features_dict.FeaturesDict", featuresDict={"features": described})
     contents = {INFO: info, FEATURES: features}

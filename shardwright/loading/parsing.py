@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import model_inputs
-from shardwright.dataset.manifest import PICTURE, Feature, Manifest
+from shardwright.dataset.manifest import Feature, Manifest, picture_names
 from shardwright.loading import decoding
 from shardwright.loading.datasets import Dataset
 
@@ -38,8 +38,8 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
         raise ShardwrightError(f"{location} has no labels. Load it with supervised=False.")
     if shape.decode and not described.picture:
         raise ShardwrightError(f"{location} is a table, and has no pictures to decode.")
-    only_picture = shape.supervised and bool(described.picture)
-    names = (PICTURE, target) if only_picture else features
+    only_picture = described.picture if shape.supervised else None
+    names = (only_picture, target) if only_picture else features
 
     steps = [_parser(described, names, marks_label=shape.supervised or bool(shape.class_index))]
     if shape.class_index:
@@ -142,15 +142,16 @@ def _indexer(dataset: Dataset, level: bool | str) -> _Step:
     return index
 
 
-def _pair(row: dict[str, Any], target: str, only_picture: bool) -> tuple[Any, Any]:
+def _pair(row: dict[str, Any], target: str, only_picture: str | None) -> tuple[Any, Any]:
     label = row.pop(target)
-    return row[PICTURE] if only_picture else row, label
+    return row[only_picture] if only_picture else row, label
 
 
 def _decoder(dataset: Manifest, size: tuple[int, int] | None, batched: bool) -> _Step:
     # Telling the formats apart costs about a twentieth of a small JPEG's decoding.
     shown = decoding.opaque if dataset.opaque else decoding.on_white
-    ranges = [dataset.features[side].range or (0, 1) for side in ("height", "width")]
+    picture, *size_names = picture_names(dataset.picture or "")
+    ranges = [dataset.features[side].range or (0, 1) for side in size_names]
     sides = [least if least == greatest else None for least, greatest in ranges]
     if batched and None in sides and not size:
         raise ShardwrightError(
@@ -169,6 +170,6 @@ def _decoder(dataset: Manifest, size: tuple[int, int] | None, batched: bool) -> 
     def decode(element: Any) -> Any:
         if isinstance(element, tuple):
             return pixels(element[0]), element[1]
-        return {**element, PICTURE: pixels(element[PICTURE])}
+        return {**element, picture: pixels(element[picture])}
 
     return decode

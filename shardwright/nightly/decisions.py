@@ -15,10 +15,11 @@ from shardwright.dataset.staged_plan import PlannedChunk
 from shardwright.nightly import new_version
 from shardwright.nightly.recipes import Recipe
 from shardwright.planning import file_changes, reuse, reuse_index, reused_chunks
+from shardwright.planning.request import Request
 from shardwright.planning.reused_chunks import LastVersion
 from shardwright.planning.settings import BuildSettings, recorded
-from shardwright.planning.table_settings import TableSettings
-from shardwright.sources import inputs
+from shardwright.planning.table_settings import ReadSettings, TableSettings
+from shardwright.sources.source import ReadOptions
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
@@ -50,6 +51,7 @@ class Decision:
     """What was found, and what is to be converted."""
 
     settings: BuildSettings
+    reading: ReadOptions
     files: Sequence[InputFile]
     revisions: Mapping[str, str]
     digests: Mapping[str, str]
@@ -89,10 +91,9 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     """Changes nothing. Raises `GateError` if the input is too old."""
     pointer, pipeline = versions.read(root), recipe.nightly.pipeline
     patterns = recipe.patterns(orders.inputs, storage.glob)
-    settings = recipe.settings.model_copy(update={"inputs": tuple(patterns)})
-    files = inputs.find(
-        patterns, storage, settings.format, settings.collection, root.location
-    ).files
+    settings = recipe.settings.model_copy(update={"inputs": tuple(patterns)}).for_inputs(storage)
+    request = Request.of(ReadSettings(**settings.reading))
+    files = request.find(storage, root.location).files
 
     age = 0 if orders.inputs else time.time() - max(file.modified for file in files)
     stale = list(recipe.gates.of_age(age))
@@ -102,8 +103,9 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     def version(name: str) -> Folder:
         return storage.folder(root.path(versions.VERSIONS + name))
 
-    revisions = file_changes.for_each([file.path for file in files], storage.revision)
-    found = file_changes.content_digests(revisions, root)
+    watcher = file_changes.Watcher(storage, request.options)
+    revisions = watcher.revisions(files)
+    found = watcher.digests(files, revisions, root)
     listed = class_lists.read(settings.classes, settings.target or "") if settings.classes else None
     basis = reuse.basis(pipeline, settings, listed)
     last = outdated = None
@@ -119,7 +121,19 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
                 settings = settings.model_copy(update={"schema_from": current.location})
             else:
                 outdated = pointer.current
-    return Decision(settings, files, revisions, found, basis, pointer, last, stale, plan, outdated)
+    return Decision(
+        settings,
+        request.options,
+        files,
+        revisions,
+        found,
+        basis,
+        pointer,
+        last,
+        stale,
+        plan,
+        outdated,
+    )
 
 
 def _full(orders: Orders, same_schema: bool) -> str | None:
@@ -159,7 +173,8 @@ def _plan(
 
 
 def _keeps_schema(current: Manifest, settings: BuildSettings) -> bool:
-    if not (current.columns and isinstance(settings, TableSettings)) or settings.schema_from:
+    reading = ReadSettings(**settings.reading)
+    if not (current.columns and reading.typed) or reading.schema_from:
         return False
     now, known = recorded(settings), TableSettings.model_fields
     was = {name: current.options.get(name, known[name].default) for name in _SHAPE_OF_A_TABLE}

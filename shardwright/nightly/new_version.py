@@ -13,6 +13,7 @@ from shardwright.dataset.staged_plan import StagedPlan
 from shardwright.nightly.gates import Gates
 from shardwright.nightly.locks import Lock
 from shardwright.planning import file_changes, reuse_index
+from shardwright.sources.source import ReadOptions
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
@@ -22,6 +23,7 @@ class NewVersion:
     """A `commit.Supervisor`. It travels to the worker that runs Commit."""
 
     storage: Storage
+    reading: ReadOptions
     root: str
     holder: str
     """The id of the nightly run that holds the lock on ``root``."""
@@ -39,8 +41,7 @@ class NewVersion:
     def approve(
         self, dataset: Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run
     ) -> dict[str, Iterable[bytes]]:
-        revisions = {file.path: file.revision or "" for file in plan.files()}
-        file_changes.require_unchanged(revisions, self.storage.revision)
+        file_changes.Watcher(self.storage, self.reading).require_unchanged(plan.files())
         current = versions.read(self.storage.folder(self.root)).current
         old = manifest.read(self._folder(current)) if current else None
         failures = list(self.gates.failures(old, dataset))

@@ -18,7 +18,7 @@ from shardwright.planning.table_settings import TableSettings
 from shardwright.storage.folders import is_remote, join
 
 _SETTINGS: dict[str, type[BuildSettings]] = {"images": ImagesSettings, "table": TableSettings}
-_PATHS = ("output", "classes", "schema_from", "temp_dir", "newest_folder")
+_PATHS = ("output", "classes", "schema_from", "temp_dir", "image_root", "newest_folder")
 _MAX_BYTES = 1_000_000
 
 _Flag = str | bool | int | float

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from shardwright.core.chunk import Chunk, InputFile, Span
 
@@ -21,7 +21,7 @@ _MOST_FILES = 10_000
 
 def plan(files: Sequence[InputFile], shard_size: int, workers: int) -> list[Chunk]:
     """Chunks of at most about one shard, in input order, that keep ``workers`` equally busy."""
-    total = sum(file.extent for file in files)
+    total = sum(file.work for file in files)
     target = max(shard_size * _SHARD_FILL, _SMALLEST_TARGET)
     rounds = max(1, math.ceil(total / target / workers))
     best: list[Chunk] = []
@@ -36,11 +36,11 @@ def plan(files: Sequence[InputFile], shard_size: int, workers: int) -> list[Chun
 
 def dealing_order(chunks: Sequence[Chunk]) -> list[Chunk]:
     """Largest first. Runners deal elements to workers in turn, by count and not by size."""
-    return sorted(chunks, key=lambda chunk: -chunk.size)
+    return sorted(chunks, key=lambda chunk: -chunk.work)
 
 
 def _busiest(chunks: Sequence[Chunk], workers: int) -> int:
-    return sum(chunk.size for chunk in dealing_order(chunks)[::workers])
+    return sum(chunk.work for chunk in dealing_order(chunks)[::workers])
 
 
 def cut(files: Sequence[InputFile], target: int) -> list[Chunk]:
@@ -49,7 +49,7 @@ def cut(files: Sequence[InputFile], target: int) -> list[Chunk]:
     A large file is cut at evenly spaced offsets. `Source.align` later moves them to row boundaries.
     """
     groups: list[list[Span]] = []
-    for large, neighbours in itertools.groupby(files, lambda file: file.extent > target):
+    for large, neighbours in itertools.groupby(files, lambda file: file.work > target):
         if large:
             groups += ([span] for file in neighbours for span in _shares(file, target))
         else:
@@ -58,9 +58,12 @@ def cut(files: Sequence[InputFile], target: int) -> list[Chunk]:
 
 
 def _shares(file: InputFile, target: int) -> list[Span]:
-    count = math.ceil(file.extent / target)
+    count = min(file.extent, math.ceil(file.work / target))
     edges = [file.extent * index // count for index in range(count + 1)]
-    return [Span(file, start, stop, start == 0) for start, stop in itertools.pairwise(edges)]
+    return [
+        Span(file.within(start, stop), start, stop, start == 0, weight=file.weight)
+        for start, stop in itertools.pairwise(edges)
+    ]
 
 
 def _pack(files: Sequence[InputFile], target: int) -> list[list[Span]]:
@@ -72,11 +75,19 @@ def _pack(files: Sequence[InputFile], target: int) -> list[list[Span]]:
     groups: dict[int, list[Span]] = {}
     position = 0
     for file in files:
-        middle = position + (file.extent - 1) // 2
+        middle = position + (file.work - 1) // 2
         groups.setdefault(max(0, middle) // target, []).append(Span.whole(file))
-        position += file.extent
-    return [
-        group[start : start + _MOST_FILES]
-        for group in groups.values()
-        for start in range(0, len(group), _MOST_FILES)
-    ]
+        position += file.work
+    return [spans for group in groups.values() for spans in _limited(group)]
+
+
+def _limited(spans: list[Span]) -> Iterator[list[Span]]:
+    """In parts of at most `_MOST_FILES` files, members included."""
+    start = count = 0
+    for at, span in enumerate(spans):
+        own = span.file.members.count if span.file.members else 1
+        if at > start and count + own > _MOST_FILES:
+            yield spans[start:at]
+            start, count = at, 0
+        count += own
+    yield spans[start:]

@@ -2,14 +2,20 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping
 
 from shardwright.core import checksums
+from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
 from shardwright.dataset import manifest
+from shardwright.sources.reader import Reader
+from shardwright.sources.source import ReadOptions
+from shardwright.storage import Storage
 from shardwright.storage.folders import Folder, is_remote
 
 _CACHE = manifest.STAGING + "digests.json"
@@ -17,47 +23,81 @@ _CACHE = manifest.STAGING + "digests.json"
 _THREADS = 8
 
 
-def for_each(paths: Sequence[str], function: Callable[[str], str]) -> dict[str, str]:
-    """What the function gives for each path, found in several threads."""
-    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
-        return dict(zip(paths, pool.map(function, paths), strict=True))
+@dataclasses.dataclass(frozen=True)
+class Watcher:
+    """An input is its own file, if it has one, and its `Reader.side_files`."""
 
+    storage: Storage
+    options: ReadOptions
 
-def require_unchanged(revisions: Mapping[str, str], revision: Callable[[str], str]) -> None:
-    def now(path: str) -> str:
-        with contextlib.suppress(FileNotFoundError):
-            return revision(path)
-        return "gone"
+    def revisions(self, files: Iterable[InputFile]) -> dict[str, str]:
+        """By path: text that changes whenever the input's content may have."""
+        return _for_each(files, lambda file: self._combined(file, self.storage.revision))
 
-    found = for_each(list(revisions), now)
-    if changed := [path for path in revisions if found[path] != revisions[path]]:
-        raise ShardwrightError(
-            f"{some(changed)} changed while it was being read, so nothing was published. "
-            "Run again once it is whole."
-        )
+    def require_unchanged(self, files: Iterable[InputFile]) -> None:
+        """Raises unless each input still has its ``revision``."""
 
+        def change(file: InputFile) -> str:
+            with contextlib.suppress(FileNotFoundError):
+                if self._combined(file, self.storage.revision) == file.revision:
+                    return ""
+            return file.path
 
-def content_digests(revisions: Mapping[str, str], root: Folder) -> dict[str, str]:
-    """A digest of each file's content, by path.
+        if changed := list(filter(None, _for_each(files, change).values())):
+            raise ShardwrightError(
+                f"{some(changed)} changed while it was being read, so nothing was published. "
+                "Run again once it is whole."
+            )
 
-    In a bucket, the revision already is the store's checksum. A local file is hashed, unless
-    `remember` has cached a digest for the same revision.
-    """
-    known = _remembered(root)
+    def digests(
+        self, files: Iterable[InputFile], revisions: Mapping[str, str], root: Folder
+    ) -> dict[str, str]:
+        """A digest of each input's content, by path.
 
-    def digest(path: str) -> str:
-        if is_remote(path):
-            return revisions[path]
-        if known.get(path, [None])[0] == revisions[path]:
-            return known[path][1]
+        An input is hashed, unless `remember` has cached a digest for the same revision.
+        """
+        known = _remembered(root)
+
+        def digest(file: InputFile) -> str:
+            if is_remote(file.path) and not (file.members or self.options.image_path):
+                return revisions[file.path]
+            if known.get(file.path, [None])[0] == revisions[file.path]:
+                return known[file.path][1]
+            return self._combined(file, self._digest)
+
+        return _for_each(files, digest)
+
+    def _combined(self, file: InputFile, describe: Callable[[str], str]) -> str:
+        """For a plain file, just what ``describe`` says of it. It does not depend on a folder."""
+        own = describe(file.path) if file.is_stored else ""
+        if not (file.members or self.options.image_path):
+            return own
+        checksum = checksums.Checksum(own.encode())
+        if members := file.members:
+            checksum.update(json.dumps([members.pages, members.levels], sort_keys=True).encode())
+        for path in Reader(self.options, self.storage.open).side_files(file):
+            try:
+                checksum.update(f"{describe(path)}\n".encode())
+            except (FileNotFoundError, NotADirectoryError):
+                checksum.update(b"missing\n")
+        return checksum.hexdigest()
+
+    def _digest(self, path: str) -> str:
+        """In a bucket, the revision already is the store's checksum."""
+        if is_remote(path) or not os.path.isfile(path):
+            return self.storage.revision(path)
         with open(path, "rb") as file:
             return hashlib.file_digest(file, checksums.Checksum).hexdigest()
 
-    return for_each(list(revisions), digest)
+
+def _for_each(files: Iterable[InputFile], function: Callable[[InputFile], str]) -> dict[str, str]:
+    """What the function gives for each input, by its path. It is found in several threads."""
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        return dict(pool.map(lambda file: (file.path, function(file)), files))
 
 
 def remember(root: Folder, revisions: Mapping[str, str], found: Mapping[str, str]) -> None:
-    """Caches each file's revision and digest for the next run's `content_digests`."""
+    """Caches each file's revision and digest for the next run's `Watcher.digests`."""
     root.write(
         _CACHE, json.dumps({path: [revisions[path], found[path]] for path in revisions}).encode()
     )

@@ -1,15 +1,20 @@
 """The options of ``shardwright images``."""
 
 import collections
-from typing import Annotated
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import AfterValidator
 
 from shardwright.core import fields
-from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Settings, option
-from shardwright.planning.settings import BuildSettings
+from shardwright.core.errors import UsageError
+from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
+from shardwright.planning.settings import BuildSettings, InputSettings
+from shardwright.planning.table_settings import PathSettings, TextSettings
 from shardwright.steps.pictures.features import DEFAULT_IMAGE, DEFAULT_TARGET, OF_THE_PICTURE, Check
+from shardwright.storage import Storage
+
+Format = Literal["bson", "pictures", "webdataset", "tfrecord", "parquet", "arrow", "json", "csv"]
 
 
 class PictureSettings(Settings):
@@ -19,7 +24,10 @@ class PictureSettings(Settings):
         DEFAULT_IMAGE, "PATH", "the binary field, which may lie in arrays", min_length=1
     )
     feature: Annotated[tuple[str, ...], ONE_OR_MORE] = option(
-        (), "NAME=PATH[:TYPE]", "a field to keep, instead of _id and category_id; repeatable"
+        (), "NAME=PATH[:TYPE]", "a field to keep; '*' keeps the others too (repeatable)"
+    )
+    drop: Annotated[tuple[str, ...], ONE_OR_MORE] = option(
+        (), "PATH", "leave out a field that would be kept without being named (repeatable)"
     )
     check: Annotated[Check, ANY_CASE] = option(
         "decode", "decode|header", "decode every picture, or trust its header"
@@ -37,11 +45,56 @@ class PictureSettings(Settings):
         return feature
 
 
-class ImagesSettings(PictureSettings, BuildSettings):
+class ImagesSettings(TextSettings, PathSettings, PictureSettings, BuildSettings):
     """The options of ``shardwright images``."""
 
     target: str | None = option(DEFAULT_TARGET, "FIELD", "the feature that a model is to predict")
+    format: Annotated[Format, ANY_CASE] | None = option(
+        None, "NAME", "pictures, webdataset, bson, tfrecord or a table's format (default: detected)"
+    )
+    schema_from: Location | None = option(
+        None, "DIR", "with --image-path: take the columns and their types from this dataset"
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _check_paths(self) -> Self:
+        for name in "image_root", "schema_from":
+            if getattr(self, name) and not self.image_path:
+                flag = name.replace("_", "-")
+                raise UsageError(f"--{flag} needs --image-path, the column that names the files.")
+        if self.image_path and self.format in ("pictures", "webdataset"):
+            raise UsageError(f"--image-path is for tables, and not for --format {self.format}.")
+        if self.image_path and self.image not in (DEFAULT_IMAGE, fields.PICTURE):
+            raise UsageError("give --image for a field with bytes, or --image-path, but not both.")
+        return self
+
+    def for_inputs(self, storage: Storage) -> Self:
+        from shardwright.planning import picture_inputs  # It imports every reader.
+
+        found = picture_inputs.defaults(self.reading, self.image, self.feature, storage)
+        unset = {"format": None, "feature": (), "image": DEFAULT_IMAGE}
+        given = self.model_fields_set - {k for k, v in unset.items() if getattr(self, k) == v}
+        return self.model_copy(update={k: v for k, v in found.items() if k not in given})
 
     @property
-    def format(self) -> str:
-        return "bson"
+    def reading(self) -> dict[str, Any]:
+        """A table of paths is read as ``table`` reads it, so its columns are chosen there."""
+        shared = {**self.of(InputSettings, TextSettings, PathSettings), "format": self.format}
+        if not self.image_path:
+            return {**shared, "typed": False}
+        return {
+            **shared,
+            "feature": self.feature,
+            "drop": self.drop,
+            "schema_from": self.schema_from,
+        }
+
+    @property
+    def extracting(self) -> dict[str, Any]:
+        """The arguments of the command's `ExtractImages`."""
+        chosen = ("check", "resize") if self.image_path else PictureSettings.model_fields
+        return {name: getattr(self, name) for name in chosen}
+
+    @property
+    def locations(self) -> list[str]:
+        return [*super().locations, *filter(None, [self.image_root])]

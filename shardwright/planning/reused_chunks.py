@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -96,9 +97,11 @@ class _Stager:
 
     def _copy_lists(self, by_path: dict[str, InputFile], recorder: Recorder) -> None:
         for name, lines in self._lists.items():
-            for path, file in by_path.items():
-                for line in lines.of(path):
-                    recorder.write(name, {**line, "file": file.path})
+            for old, new in itertools.chain.from_iterable(
+                itertools.starmap(_moves, by_path.items())
+            ):
+                for line in lines.of(old):
+                    recorder.write(name, {**line, "file": new})
 
     @functools.cached_property
     def _lists(self) -> dict[str, "_Lines"]:
@@ -108,6 +111,15 @@ class _Stager:
     @functools.cached_property
     def _class_counts(self) -> "_Lines":
         return _Lines(self._last.folder, reuse_index.NAME, "unit", skip=1)
+
+
+def _moves(old: str, file: InputFile) -> Iterator[tuple[str, str]]:
+    """Each path under which an input's rows were listed when it was at ``old``, and tonight's."""
+    yield old, file.path
+    if file.members and (folder := file.members.folder) is not None:
+        before = old.removesuffix(file.path.removeprefix(folder))
+        paths = ((f"{before}/{each.name}", f"{folder}/{each.name}") for each in file.members)
+        yield from (pair for pair in paths if pair[0] != old)
 
 
 class _Lines:
@@ -121,4 +133,4 @@ class _Lines:
                     self._lines[json.loads(line)[field]].append(line)
 
     def of(self, value: Any) -> Iterator[dict[str, Any]]:
-        return map(json.loads, self._lines[value])
+        return map(json.loads, self._lines.get(value, ()))

@@ -15,10 +15,11 @@ from shardwright.core.options import (
     Shares,
     option,
 )
+from shardwright.storage import Storage
 from shardwright.tfrecord.compression import Compression
 
 # These decide where and how a build runs, and not what it writes, so no manifest has them.
-_CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers"}
+_CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers", "image_root"}
 
 
 class InputSettings(Settings):
@@ -112,10 +113,14 @@ class BuildSettings(OutputSettings, InputSettings):
         check_split_key(self.split_key, bool(self.split))
         return self
 
+    def for_inputs(self, storage: Storage) -> Self:
+        """With those defaults filled in that depend on what kind of input it is."""
+        return self
+
     @property
-    def format(self) -> str | None:
-        """The one file format that the command reads, if it does not read all."""
-        return None
+    def reading(self) -> dict[str, Any]:
+        """The arguments of the command's `Read`."""
+        raise NotImplementedError
 
     @property
     def locations(self) -> list[str]:

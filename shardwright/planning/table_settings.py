@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PrivateAttr
 
 from shardwright.core import fields
+from shardwright.core.fields import ALL_OTHERS
 from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
 from shardwright.planning.settings import BuildSettings, InputSettings
-from shardwright.steps.column_types.selection import ALL_OTHERS
 from shardwright.tfrecord.compression import Compression
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
@@ -108,8 +108,25 @@ class TextSettings(Settings):
     )
 
 
-class ReadSettings(TextSettings, ColumnSettings, InputSettings):
+class PathSettings(Settings):
+    """Where the pictures are that a table names."""
+
+    image_path: str | None = option(
+        None,
+        "COLUMN|TEMPLATE",
+        "the column of a table that names each picture's file, or a name such as '{id}.jpg'",
+        min_length=1,
+    )
+    image_root: Location | None = option(
+        None, "DIR", "the folder that those names start from (default: the table's own)"
+    )
+
+
+class ReadSettings(PathSettings, TextSettings, ColumnSettings, InputSettings):
     """The options of `transforms.Read`."""
+
+    typed: bool = True
+    format: str | None = None
 
 
 class TableSettings(TextSettings, ColumnSettings, BuildSettings):
@@ -130,6 +147,10 @@ class TableSettings(TextSettings, ColumnSettings, BuildSettings):
     def rows(self) -> Any:
         """What was given in place of files, if anything."""
         return self._rows
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return self.of(TextSettings, ColumnSettings, InputSettings)
 
     @property
     def locations(self) -> list[str]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardwright.core.batch import NO_FILE
+from shardwright.core.chunk import InputFile
 from shardwright.dataset import manifest
 from shardwright.dataset.results import Recorder
 from shardwright.shuffle import sorted_files
@@ -54,10 +55,12 @@ def removals(lost: pa.Table) -> Iterator[tuple[str, pa.Table, Histogram]]:
         yield split, pa.table({"order": np.sort(own["record_order"].to_numpy())}), histogram
 
 
-def record(lost: pa.Table, kept: pa.Table, paths: Mapping[int, str], recorder: Recorder) -> None:
+def record(
+    lost: pa.Table, kept: pa.Table, files: Mapping[int, InputFile], recorder: Recorder
+) -> None:
     """Counts and lists the duplicates, and takes them out of the counts of their classes.
 
-    ``paths`` has the path of each input file, by its index.
+    ``files`` are the inputs, by their indexes.
     """
     counts = recorder.result.stats.counts
     for start in range(0, len(lost), _LINES_AT_ONCE):
@@ -68,7 +71,7 @@ def record(lost: pa.Table, kept: pa.Table, paths: Mapping[int, str], recorder: R
             counts["duplicates_across_splits"] += copy["split"] != original["split"]
             counts["duplicates_with_another_label"] += copy["label"] != original["label"]
             labels[copy["split"]][copy["label"]] -= 1
-            line = {**_described(copy, paths), "kept": _described(original, paths)}
+            line = {**_described(copy, files), "kept": _described(original, files)}
             recorder.write(manifest.DUPLICATES, line)
         for split, change in labels.items():
             recorder.count_classes(split, change)
@@ -81,6 +84,7 @@ def _rows(table: pa.Table) -> Iterator[dict[str, Any]]:
     return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
-def _described(row: dict[str, Any], paths: Mapping[int, str]) -> dict[str, Any]:
+def _described(row: dict[str, Any], files: Mapping[int, InputFile]) -> dict[str, Any]:
     known = {name: row[name] for name in ("id", "label", "split") if row[name] is not None}
-    return {"file": paths.get(row["file"], NO_FILE), row["measure"]: row["position"], **known}
+    file = files.get(row["file"]) or InputFile(NO_FILE, 0)
+    return {**file.place(row["measure"], row["position"], row["id"]), **known}

@@ -24,10 +24,9 @@ from shardwright.shuffle.layout import Histogram
 from shardwright.shuffle.sorted_files import TABLE_BYTES
 from shardwright.tfrecord import framing
 
-# A serial is a file's number and a position in it.
+# A serial is a file's number and a position in it. Past 2**20 files, the number gets more bits.
 _POSITION_BITS = 44
 _CHILD_BITS = 12
-MAX_FILES = 2 ** (64 - _POSITION_BITS)
 # 65,536 bins are cheap to add up, and one holds 16 MB of a terabyte.
 _SHUFFLED_BIN = np.uint64(0xFFFF << 48)
 # What Python and the index spend on a record beside its bytes.
@@ -60,8 +59,9 @@ def permute(serials: Orders, seed: int) -> Orders:
 class Spiller:
     """Takes the batches of one chunk, in order."""
 
-    def __init__(self, seed: int | None, dedupe: bool) -> None:
-        """Without a ``seed``, the records keep the order of the input."""
+    def __init__(self, seed: int | None, dedupe: bool, files: int = 0) -> None:
+        """Without a ``seed``, the records keep the order of the input. ``files`` counts that."""
+        self._position_bits = min(_POSITION_BITS, 64 - max(0, files - 1).bit_length())
         self._seed, self._dedupe = seed, dedupe
         self._held: dict[str, list[_Part]] = collections.defaultdict(list)
         self._size = 0
@@ -71,7 +71,8 @@ class Spiller:
             ids = dataclasses.replace(batch.ids, keys=None)
             ids = ids if len(indexes) == len(batch.rows) else ids.take(indexes)
             examples = Examples(list(examples.records), examples.labels)
-            self._held[split].append(_Part(examples, ids, _serials(ids, batch.id.chunk)))
+            serials = _serials(ids, batch.id.chunk, self._position_bits)
+            self._held[split].append(_Part(examples, ids, serials))
             self._size += sum(map(len, examples.records)) + _ROW_BYTES * len(examples)
         if self._size >= TABLE_BYTES:
             yield from self.flush()
@@ -108,7 +109,7 @@ class _Part(NamedTuple):
     serials: Orders
 
 
-def _serials(ids: RowIds, chunk: int) -> Orders:
+def _serials(ids: RowIds, chunk: int, position_bits: int) -> Orders:
     positions = ids.positions
     # The rows that one document became follow it one by one.
     ordinals = np.arange(len(positions)) - np.searchsorted(positions, positions)
@@ -119,12 +120,13 @@ def _serials(ids: RowIds, chunk: int) -> Orders:
                 f"{ids.path}: a row is past the limit of {2**_CHILD_BITS:,} records for a sort."
             )
         positions = positions << _CHILD_BITS
-    if positions[-1] >> _POSITION_BITS:
-        raise ShardwrightError(f"{ids.path} is past the limit of 16 TiB for a shuffled file.")
-    if ids.file and ids.file.index >= MAX_FILES:
-        raise ShardwrightError(f"at most {MAX_FILES:,} files can be shuffled or deduplicated.")
+    if positions[-1] >> position_bits:
+        limit = f"{2 ** (position_bits - 40):g} TiB"
+        raise ShardwrightError(f"{ids.path} is past the limit of {limit} for a shuffled file.")
+    if ids.file and ids.file.index >> (64 - position_bits):
+        raise ShardwrightError("there are more files than when the job was made. Make it again.")
     # Rows from a PCollection have no file, and the index of their chunk is a random number.
-    base = ids.file.index << _POSITION_BITS if ids.file else chunk
+    base = ids.file.index << position_bits if ids.file else chunk
     serials: Orders = (positions + ordinals).astype(np.uint64) + np.uint64(base)
     return serials
 

@@ -28,13 +28,20 @@ Decoded = tuple[int, dict[str, Any] | Unreadable]
 class DocumentRows(Rows):
     are_documents = True
 
-    def __init__(self, decoded: Sequence[Decoded], nulls: Sequence[str]) -> None:
+    def __init__(
+        self,
+        decoded: Sequence[Decoded],
+        nulls: Sequence[str],
+        names: Sequence[str | None] | None = None,
+        splits: Sequence[str | None] | None = None,
+    ) -> None:
+        """``names`` and ``splits`` are those of the documents that are not `Unreadable`."""
         super().__init__(
             np.array([at for at, found in decoded if isinstance(found, dict)], np.int64),
             [(at, found.cause) for at, found in decoded if isinstance(found, Unreadable)],
         )
         self._documents = [found for _, found in decoded if isinstance(found, dict)]
-        self._nulls = nulls
+        self._nulls, self.names, self.splits = nulls, names, splits
 
     @functools.cached_property
     def _columns(self) -> dict[str, dict[int, Any]]:
@@ -52,7 +59,8 @@ class DocumentRows(Rows):
 
     def only(self, indexes: Indexes) -> Rows:
         decoded = zip(self.positions[indexes], pick(self._documents, indexes), strict=True)
-        return DocumentRows(list(decoded), self._nulls)
+        names, splits = pick(self.names, indexes), pick(self.splits, indexes)
+        return DocumentRows(list(decoded), self._nulls, names, splits)
 
 
 def to_rows(decoded: Iterable[Decoded], nulls: Sequence[str]) -> Iterator[Rows]:

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
-from shardwright.sources import warehouses
+from shardwright.sources import registry, warehouses
 from shardwright.sources.bson import mongodump
+from shardwright.sources.listing import Listing
 from shardwright.storage import Storage, folders
-from shardwright.storage.folders import FileInfo
+from shardwright.storage.folders import FileInfo, common_folder, start_folder
 
 # The first release read only these in a folder. One that has any must keep giving the same dataset,
 # so there the files of later formats are left out.
@@ -23,20 +24,8 @@ _HIDDEN = "hidden"
 _BOOKKEEPING = "an engine's marker, log or unfinished work"
 _UNCOMMITTED = "unfinished or replaced, as the engine's log says"
 _OTHER_FORMAT = "not named as a format that is read"
-_LATER_FORMAT = "Arrow, in a folder that has other tables"
+_LATER_FORMAT = "Arrow or TFRecord, in a folder that has other tables"
 _NOT_THE_COLLECTION = "not the collection's documents"
-
-
-@dataclasses.dataclass(frozen=True)
-class Listing:
-    files: list[InputFile]
-    warnings: list[str]
-    left_out: dict[str, str]
-    """The files and subfolders that were found and are not read, each with the reason."""
-
-    @property
-    def size(self) -> int:
-        return sum(file.extent for file in self.files)
 
 
 def find(
@@ -53,7 +42,7 @@ def find(
     patterns = [pattern for pattern in patterns if pattern not in markers] or patterns
     search.left_out |= dict.fromkeys(sorted(map(folders.absolute, markers)), _BOOKKEEPING)
     by_pattern = {folders.absolute(pattern): search.tables(pattern) for pattern in patterns}
-    base = _common_folder([_start(pattern, found[0]) for pattern, found in by_pattern.items()])
+    base = common_folder([start_folder(pattern, found[0]) for pattern, found in by_pattern.items()])
     matched = [file for found in by_pattern.values() for file in found]
     markers = {file.path for file in matched if warehouses.is_bookkeeping(file.path[len(base) :])}
     matched = search.without(matched, markers, _BOOKKEEPING)
@@ -113,7 +102,7 @@ class _Search:
     def tables(self, pattern: str) -> list[FileInfo]:
         """`files`, without those that only the rest of their folder shows to be no data."""
         found = self.files(pattern)
-        start = _start(folders.absolute(pattern), found[0])
+        start = start_folder(folders.absolute(pattern), found[0])
         names = [file.path[len(start) + 1 :] for file in found]
         marked = ["_SUCCESS"] * (f"{start}/_SUCCESS" in self.left_out)
         hidden = {f"{start}/{name}" for name in warehouses.hidden_from_engines(names + marked)}
@@ -148,13 +137,6 @@ class _Search:
         return False
 
 
-def _start(pattern: str, first: FileInfo) -> str:
-    """The folder that a pattern names or, for a file or a glob, the last one that it spells out."""
-    if pattern == first.found_in:
-        return pattern
-    return _common_folder([posixpath.dirname(pattern), posixpath.dirname(first.path)])
-
-
 def _partition(folder: str, base: str) -> str:
     """A link such as ``latest`` may have led to a partition under another name."""
     found = warehouses.partition(f"{folder}/"[len(base) :])
@@ -164,16 +146,10 @@ def _partition(folder: str, base: str) -> str:
     return warehouses.partition(real[len(top) :]) if real.startswith(top) else ""
 
 
-def _common_folder(paths: Sequence[str]) -> str:
-    return posixpath.commonprefix([f"{path}/" for path in paths]).rpartition("/")[0]
-
-
 def _suffixes(format: str | None) -> tuple[str, ...]:
     if format == "bson":
         return mongodump.SUFFIXES
-    from shardwright.sources import registry  # Imports Arrow, which rebuild may not need.
-
-    chosen = [source for source in registry.SOURCES if format in (None, source.name)]
+    chosen = [registry.SOURCES[format]] if format else registry.TABLES.values()
     of_dumps = () if format else mongodump.SUFFIXES
     return (*_with_gz(suffix for source in chosen for suffix in source.suffixes), *of_dumps)
 

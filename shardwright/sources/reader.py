@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from shardwright.core import progress, step
 from shardwright.core.batch import Batch, RowIds
 from shardwright.core.chunk import Chunk, ChunkId, InputFile, Span
 from shardwright.core.stats import Stats
-from shardwright.sources import partitions, registry
+from shardwright.sources import partitions, registry, row_copies
 from shardwright.sources.partitions import PartitionedRows
+from shardwright.sources.pictures import paths
+from shardwright.sources.pictures.paths import Root
 from shardwright.sources.rows import Rows
 from shardwright.sources.source import Claim, Opener, ReadOptions, Source, explaining
 from shardwright.storage.folders import Folder
@@ -50,21 +53,41 @@ class Reader:
         return taken
 
     def sample(self, file: InputFile, size: float, count: float) -> Sample:
-        """About the rows of the first ``size`` stored bytes, or ``count`` if that is fewer."""
+        """About the rows of the first ``size`` bytes of work, or ``count`` if that is fewer."""
         batches: list[Batch] = []
         with self._open(file) as source:
             share = 1.0
-            for parts, done in source.sample():
-                for rows in self._partitioned(parts, source):
-                    if file.last_position is not None and rows.limit_to(file.last_position):
-                        count = 0
-                    batches.append(_batch(ChunkId(0), len(batches), source, None, rows, []))
-                    count -= batches[-1].stats.read
-                if batches and done < 1 and (done * file.size >= size or count <= 0):
+            for rows, done in self._sampled(source):
+                if file.last_position is not None and rows.limit_to(file.last_position):
+                    count = 0
+                batches.append(_batch(ChunkId(0), len(batches), source, None, rows, []))
+                count -= batches[-1].stats.read
+                if done < 1 and (done * file.size * file.weight >= size or count <= 0):
                     share = done
                     break
             warnings = [f"{file.path}: {line}" for line in source.warnings.values()]
             return Sample(batches, share, {"format": source.name, **source.dialect()}, warnings)
+
+    def _sampled(self, source: Source) -> Iterator[tuple[Rows, float]]:
+        before = 0.0
+        for found, done in source.sample():
+            parts = list(self._prepared(found, source))
+            for number, rows in enumerate(parts, 1):
+                yield rows, done - (done - before) * (1 - number / len(parts))
+            before = done
+
+    def side_files(self, file: InputFile) -> Iterator[str]:
+        """`Source.side_files`, and the pictures that the rows name."""
+        if not (template := self.options.image_path) and not file.members:
+            return
+        root = Root(self.options.root_of(file))
+        whole = dataclasses.replace(file, head=None, last_position=None)
+        with self._open(whole) as source:
+            yield from source.side_files()
+            for found, _ in source.sample() if template else ():
+                for rows in self._prepared(found, source):
+                    located = map(root.locate, filter(None, paths.names(rows, template or "")))
+                    yield from (path for path in located if isinstance(path, str))
 
     def must_align(self, file: InputFile, exact: bool) -> bool:
         """Whether the chunks of a large file need `align`.
@@ -72,13 +95,17 @@ class Reader:
         A type pass never guesses, since it would take the types of whatever a wrong guess read.
         """
         source = registry.by_name(file, self.options.format)
-        return exact or file.packed or self.options.typed or not (source and source.guesses_starts)
+        if self.options.image_path or not source:
+            return True
+        may_guess = source.guesses_starts and not (exact or file.packed or self.options.typed)
+        return source.needs_aligning(file) and not may_guess
 
     def align(self, chunks: Sequence[Chunk], scratch: Folder | None) -> Iterator[Chunk]:
         """`Source.align` for all the chunks of one large file."""
         planned = [span for chunk in chunks for span in chunk.spans]
-        with self._open(planned[0].file) as source:
-            aligned = source.align(planned, scratch)
+        with self._open(InputFile.joined(span.file for span in planned)) as source:
+            align = row_copies.align if self.options.image_path else type(source).align
+            aligned = align(source, planned, scratch)
         for chunk, span in zip(chunks, aligned, strict=True):
             yield Chunk(chunk.index, (span,) if span.stop > span.start else ())
 
@@ -113,9 +140,12 @@ class Reader:
         last, reported = span.file.last_position, 0.0
         # An empty file has no byte to claim, but may still be refused.
         found = source.read_claimed(span, start, claims.take) if span.stop else source.read(span)
+        if row_copies.is_copied(span):
+            is_ours = start == span.start and claims.take(start)
+            found = row_copies.read(span, self.opener, source.warnings) if is_ours else iter(())
         for read, parts in found:
             unsent: Span | None = read
-            for rows in self._partitioned(parts, source):
+            for rows in self._prepared(parts, source):
                 is_enough = last is not None and rows.limit_to(last)
                 yield unsent, rows, []
                 unsent = None
@@ -124,14 +154,16 @@ class Reader:
             if unsent:
                 yield unsent, NO_ROWS, []
             done = reported + (read.stop - read.start) * span.weight
-            done = source.stream.tell() if source.packed and not span.copy else done
+            if source.packed and not span.copy:
+                done = source.stored_offset(read) * span.weight
             progress.advance((done - reported) * self.share)
             reported = done
         if source.warnings:
             yield None, NO_ROWS, [f"{span.file.path}: {line}" for line in source.warnings.values()]
 
-    def _partitioned(self, parts: Iterable[Rows], source: Source) -> Iterator[Rows]:
-        for rows in parts:
+    def _prepared(self, parts: Iterable[Rows], source: Source) -> Iterator[Rows]:
+        """In batches of the right size, with the columns of their partition."""
+        for rows in itertools.chain.from_iterable(map(source.in_batches, parts)):
             if partition := source.file.partition:
                 rows = PartitionedRows(rows, partitions.parse(partition), self.options)
                 for warning in rows.conflicts():
@@ -140,7 +172,8 @@ class Reader:
 
     @contextlib.contextmanager
     def _open(self, file: InputFile) -> Iterator[Source]:
-        with explaining(file.path), contextlib.closing(self.opener(file.path)) as stream:
+        opener = self.opener if file.is_stored else lambda _: io.BytesIO()
+        with explaining(file.path), contextlib.closing(opener(file.path)) as stream:
             yield registry.pick(file, stream, self.options)(file, stream, self.options, self.opener)
 
 
@@ -162,6 +195,10 @@ class _Claims:
 def _batch(
     id: ChunkId, number: int, source: Source, span: Span | None, rows: Rows, warnings: list[str]
 ) -> Batch:
-    ids = RowIds(rows.positions[: len(rows)], source.file, source.measure)
+    count, names = len(rows), rows.names
+    if count and source.options.image_path:
+        names = paths.names(rows, source.options.image_path)
+    names, splits = (items and items[:count] for items in (names, rows.splits))
+    ids = RowIds(rows.positions[:count], source.file, source.measure, names=names, splits=splits)
     batch = Batch(id, number, rows, ids, Stats(warnings=warnings), span)
     return step.counted_as_read(batch, rows.unreadable)

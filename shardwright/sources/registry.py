@@ -9,24 +9,29 @@ from shardwright.sources.bson.source import BsonSource
 from shardwright.sources.csv.source import CsvSource
 from shardwright.sources.json import JsonSource, looks_like_json
 from shardwright.sources.parquet import ParquetSource
+from shardwright.sources.pictures.source import PictureSource
 from shardwright.sources.source import ReadOptions, Source
+from shardwright.sources.webdataset import WebDatasetSource
 
-SOURCES: list[type[Source]] = [
-    CsvSource,
-    JsonSource,
-    ParquetSource,
-    BsonSource,
-    ArrowSource,
-]
+# The formats that a file's name or signature can tell.
+TABLES: dict[str, type[Source]] = {
+    source.name: source
+    for source in (CsvSource, JsonSource, ParquetSource, BsonSource, ArrowSource)
+}
+# The others are read only where a format is named.
+SOURCES: dict[str, type[Source]] = {
+    **TABLES,
+    **{source.name: source for source in (PictureSource, WebDatasetSource)},
+}
 _LONGEST_SIGNATURE = 16
 
 
 def by_name(file: InputFile, format: str | None) -> type[Source] | None:
     """The source that ``format`` names, or else the one that the file's suffix does."""
     if format := BsonSource.name if file.collection else format:
-        return next(source for source in SOURCES if source.name == format)
+        return SOURCES[format]
     name = file.path.lower().removesuffix(".gz")
-    return next((source for source in SOURCES if name.endswith(source.suffixes)), None)
+    return next((source for source in TABLES.values() if name.endswith(source.suffixes)), None)
 
 
 def pick(file: InputFile, stream: IO[bytes], options: ReadOptions) -> type[Source]:
@@ -38,7 +43,9 @@ def pick(file: InputFile, stream: IO[bytes], options: ReadOptions) -> type[Sourc
     head = stream.read(_LONGEST_SIGNATURE)
     stream.seek(0)
     signed = (
-        source for source in SOURCES if source.signature and head.startswith(source.signature)
+        source
+        for source in TABLES.values()
+        if source.signature and head.startswith(source.signature)
     )
     if found := next(signed, named):
         return found

@@ -22,6 +22,9 @@ class Rows:
     """Whether they are stored as documents, so that each row has fields of its own."""
     left_out: Mapping[str, str] = {}
     """What the file stores as a column and is not among `paths`, with the reason."""
+    names: Sequence[str | None] | None = None
+    splits: Sequence[str | None] | None = None
+    """See `RowIds`."""
 
     def __init__(self, positions: Indexes, unreadable: Sequence[tuple[int, str]] = ()) -> None:
         self.positions = positions
@@ -67,6 +70,20 @@ class Rows:
     def only(self, indexes: Indexes) -> "Rows":
         """These rows, read as if the file had no others."""
         raise NotImplementedError
+
+    def cut(self, count: int) -> Iterator["Rows"]:
+        """In parts of at most ``count`` rows, which share the unreadable ones."""
+        if len(self.positions) <= count:
+            yield self
+            return
+        starts = range(0, len(self.positions), count)
+        unreadable = collections.defaultdict(list)
+        for row in self.unreadable:
+            unreadable[int(np.searchsorted(self.positions[count::count], row[0]))].append(row)
+        for number, start in enumerate(starts):
+            part = self.only(np.arange(start, min(start + count, len(self.positions))))
+            part.unreadable = unreadable[number]
+            yield part
 
 
 def check_width(columns: int) -> None:

@@ -2,12 +2,15 @@
 
 import contextlib
 import dataclasses
+import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, ClassVar
 
 from shardwright.core.chunk import InputFile, Measure, Span
 from shardwright.core.errors import ReadError, naming
+from shardwright.sources.listing import Listing
 from shardwright.sources.rows import Rows
+from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import StreamError
 
@@ -35,11 +38,30 @@ class ReadOptions:
     amounts: bool = False
     json_rows: str | None = None
     json_orient: str = "records"
+    image_path: str | None = None
+    image_root: str | None = None
+
+    def root_of(self, file: InputFile) -> str:
+        """Where the paths in a file's rows start from: by default, its own folder."""
+        own = file.members.folder if file.members else None
+        return self.image_root or own or posixpath.dirname(file.path)
 
     @property
     def quote_character(self) -> str:
         """Or ``none``."""
         return '"' if self.quote == "strict" else self.quote
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """Where to look for inputs."""
+
+    patterns: Sequence[str]
+    storage: Storage
+    options: ReadOptions
+    collection: str | None = None
+    output: str | None = None
+    """The build's own folder, in which nothing is an input."""
 
 
 class Source:
@@ -61,6 +83,27 @@ class Source:
         self.packed = file.packed
         """Whether the content differs from the stored bytes, and so is read from its start."""
         self.warnings: dict[str, str] = {}
+
+    @classmethod
+    def find(cls, search: Search) -> Listing | None:
+        """The inputs, for a format whose inputs are not simply the files with its suffixes."""
+        return None
+
+    @classmethod
+    def needs_aligning(cls, file: InputFile) -> bool:
+        """Whether the spans of a large file must go through `align`, unless it guesses."""
+        return True
+
+    def side_files(self) -> Iterator[str]:
+        """The paths of the other files that decide its rows. ``rebuild`` watches them too."""
+        return iter(())
+
+    def stored_offset(self, read: Span) -> int:
+        """How much of the file's extent is done, once this span has been read."""
+        return self.stream.tell() if self.packed else read.stop
+
+    def in_batches(self, rows: Rows) -> Iterable[Rows]:
+        return rows.cut(self.file.batch_rows) if self.file.batch_rows else [rows]
 
     def warn(self, text: str, row: int | None = None) -> None:
         """Tells the user how the file was read. Of the rows with one text, the first is named."""
@@ -93,8 +136,8 @@ class Source:
     def sample(self) -> Iterator[tuple[list[Rows], float]]:
         """Some rows at a time, with about what share of the file has then been read."""
         for span, found in self.read(Span.whole(self.file)):
-            offset = self.stream.tell() if self.packed else span.stop
-            yield list(found), offset / max(1, self.file.size)
+            offset, members = self.stored_offset(span), self.file.members
+            yield list(found), offset / max(1, members.size if members else self.file.size)
 
     def head(self, count: int) -> tuple[InputFile, int]:
         """The file, cut after ``count`` rows, and how many rows that leaves."""

@@ -24,7 +24,7 @@ class AsDocuments:
         rows, count = batch.rows, len(batch.rows)
         documents = rows.documents()[:count]
         found = keys.of_field(rows, self.split_key)[:count] if self.split_key else None
-        return Result(documents, keys=found, names=list(map(name_of, documents)))
+        return Result(documents, keys=found, names=batch.ids.names or list(map(name_of, documents)))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,3 +51,19 @@ class AssignSplits:
         splits = assign(keys, self.shares)
         result.rows = Examples(examples.records, examples.labels, sorted(self.shares), splits)
         return result
+
+
+@dataclasses.dataclass(frozen=True)
+class KeepSplits:
+    """The step for an input that comes divided: each of some `Examples` stays in its split."""
+
+    names: Sequence[str]
+
+    def __call__(self, batch: Batch) -> Result:
+        given = batch.ids.splits or ()
+        splits = np.array([-1 if name is None else self.names.index(name) for name in given])
+        examples = Examples(batch.rows.records, batch.rows.labels, self.names, splits)
+        if not len(outside := np.flatnonzero(splits < 0)):
+            return Result(examples)
+        left_out = {"filtered: in no split's folder": outside.tolist()}
+        return Result(examples.take(np.flatnonzero(splits >= 0)), left_out=dict(left_out))

@@ -22,6 +22,8 @@ class Storage:
 
     def open(self, path: str) -> IO[bytes]:
         """The stored bytes, whatever the name says of compression."""
+        if path.startswith("/"):  # Quicker, which counts among a million small files.
+            return open(path, "rb")
         parent, _, name = path.rpartition("/")
         return self.folder(parent or "/").open(name)
 

@@ -65,14 +65,14 @@ def find(pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
     pattern = os.path.expanduser(pattern)
     for found in [pattern] if os.path.lexists(pattern) else sorted(_glob(pattern)):
         folder = absolute(found) if os.path.isdir(found) else None
-        for path in _below(folder, is_wanted) if folder else [found]:
+        for path in _below(folder, is_wanted) if folder else [absolute(found)]:
             status = os.stat(path)
             if not stat.S_ISREG(status.st_mode):
                 raise ShardwrightError(
                     f"{path} is a pipe or a device, which cannot be read in parallel. "
                     "Save it to a file first."
                 )
-            yield FileInfo(absolute(path), status.st_size, status.st_mtime, folder)
+            yield FileInfo(path, status.st_size, status.st_mtime, folder)
 
 
 def _glob(pattern: str) -> Iterator[str]:
@@ -88,9 +88,9 @@ def _glob(pattern: str) -> Iterator[str]:
             yield from _glob(glob.escape(folder + name) + (rest[:-1] or "*"))
 
 
-def _below(folder: str, is_wanted: IsWanted) -> list[str]:
-    names = (name for name in _walk(folder, is_wanted) if not name.endswith("/"))
-    return [os.path.join(folder, name) for name in names if is_wanted(folder, name)]
+def _below(folder: str, is_wanted: IsWanted) -> Iterator[str]:
+    top, names = os.path.join(folder, ""), _walk(folder, is_wanted)
+    return (top + name for name in names if name[-1] != "/" and is_wanted(folder, name))
 
 
 def _walk(folder: str, is_wanted: IsWanted) -> Iterator[str]:

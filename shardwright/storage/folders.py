@@ -2,6 +2,7 @@
 
 import glob
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import IO, NamedTuple
@@ -43,6 +44,17 @@ def join(folder: str, path: str, is_glob: bool = True) -> str:
     if is_glob and not os.path.lexists(joined):
         return os.path.normpath(os.path.join(glob.escape(folder), path))
     return joined
+
+
+def start_folder(pattern: str, first: FileInfo) -> str:
+    """The folder that a pattern names or, for a file or a glob, the last one that it spells out."""
+    if pattern == first.found_in:
+        return pattern
+    return common_folder([posixpath.dirname(pattern), posixpath.dirname(first.path)])
+
+
+def common_folder(paths: Iterable[str]) -> str:
+    return posixpath.commonprefix([f"{path}/" for path in paths]).rpartition("/")[0]
 
 
 class Folder:

@@ -17,7 +17,7 @@ from shardwright.core.stats import Stats
 from shardwright.core.step import Step
 from shardwright.core.wording import counted
 from shardwright.dataset.manifest import LeftOut
-from shardwright.sources.inputs import Listing
+from shardwright.sources.listing import Listing
 from shardwright.sources.reader import Reader, Sample
 from shardwright.tfrecord import framing
 from shardwright.tfrecord.compression import Compression, Compressor
@@ -81,7 +81,7 @@ class Build:
 def of(listing: Listing, build: Build) -> Preview:
     preview = Preview(
         files=[File(path=file.path, bytes=file.size) for file in listing.files],
-        left_out=LeftOut.grouped("file", listing.left_out),
+        left_out=LeftOut.grouped("file", listing.left_out, listing.left_out_counts),
         warnings=listing.warnings,
     )
     last = len(listing.files) - 1
@@ -143,7 +143,7 @@ def _describe(
     if stats.hint and not stats.features:
         preview.warnings.append(f"none of {counted(stats.read, 'document')} {stats.hint}")
     rejects = (
-        f"{batch.ids.path}: {batch.ids.measure} {note.position}: {note.details['reason']}"
+        batch.ids.describe(note)
         for batch in batches
         for note in batch.notes
         if note.statistic == "rejected"

@@ -18,6 +18,7 @@ _LEFT_OUT_SHOWN = {"file": 20, "column": 100}
 _NOTES = (
     ("rejected", "reject", f"left out; see {manifest.REJECTS}"),
     ("repaired", "picture", f"re-encoded for TensorFlow; see {manifest.REPAIRS}"),
+    (manifest.CORRECTED, "correction", f"of sizes or boxes; see {manifest.REPAIRS}"),
     ("exif_rotated", "picture", "that EXIF says to rotate or mirror, stored unturned"),
     (
         manifest.TRANSPARENT,
@@ -40,7 +41,7 @@ def of_build(dataset: manifest.Manifest, location: str, seconds: float) -> str:
     facts = [("shards", f"{len(dataset.shards):,} ({stored}, compression {dataset.compression})")]
     if len(dataset.splits) > 1:
         facts.append(("splits", _splits({n: s.records for n, s in dataset.splits.items()})))
-    if not dataset.columns:
+    if dataset.picture or not dataset.columns:
         facts.append(("features", ", ".join(dataset.features)))
     if dataset.classes:
         facts.append(("classes", f"{len(dataset.classes.values):,} of {dataset.options['target']}"))
@@ -78,7 +79,7 @@ def left_out(groups: Sequence[manifest.LeftOut]) -> list[str]:
             folder = posixpath.commonprefix([name.rstrip("/") for name in names]).rpartition("/")[0]
             names, place = [name[len(folder) + 1 :] for name in names], f" in {folder}"
         more = f" and {group.count - len(names):,} more" if group.count > len(names) else ""
-        what = group.kind + "s" * (group.count > 1)
+        what = counted(group.count, group.kind)
         lines.append(f"  {what} {', '.join(names)}{more}{place}: {group.reason}")
     return lines
 
@@ -162,6 +163,8 @@ def first_records(records: Sequence[Any]) -> list[str]:
 
 
 def notes(statistics: dict[str, int], target: str | None) -> Iterator[str]:
+    reencoded = statistics.get("repaired", 0) - statistics.get(manifest.CORRECTED, 0)
+    statistics = {**statistics, "repaired": reencoded}
     for name, noun, rest in _NOTES:
         # A test set has no labels at all, which its features show.
         if statistics.get(name) and (target or "{target}" not in rest):

@@ -4,7 +4,7 @@ import itertools
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import bson
 from bson.codec_options import CodecOptions, DatetimeConversion
@@ -57,6 +57,12 @@ class FramingError(ReadError):
 def decode(raw: bytearray) -> dict[str, Any]:
     """The fields of one document. Raises `InvalidBSON`."""
     return bson.decode(raw, _OPTIONS)
+
+
+def starts_with_document(content: IO[bytes]) -> bool:
+    window = Window(content)
+    length = _length_at(window, 0)
+    return length <= MAX_DOCUMENT and _decodes(window.peek(0, length))
 
 
 def frames(window: Window, offset: int, stop: int | None = None) -> Iterator[tuple[int, bytearray]]:

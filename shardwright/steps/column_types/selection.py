@@ -5,9 +5,7 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from shardwright.core import fields
-
-# As a --feature, it keeps the columns that no other names.
-ALL_OTHERS = "*"
+from shardwright.core.fields import ALL_OTHERS
 
 
 @dataclasses.dataclass(frozen=True)

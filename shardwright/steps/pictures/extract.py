@@ -8,12 +8,13 @@ from bson.decimal128 import Decimal128
 from shardwright.core import checksums, field_values, fields
 from shardwright.core.batch import Batch
 from shardwright.core.field_values import MisfitError
-from shardwright.core.fields import Selector
+from shardwright.core.fields import ALL_OTHERS, PICTURE, Selector, Unreadable
 from shardwright.core.step import Remark, Result
 from shardwright.core.wording import some
-from shardwright.dataset.manifest import PICTURE
+from shardwright.dataset.manifest import CORRECTED, picture_names
 from shardwright.steps.pictures import features, pictures, resizing
 from shardwright.steps.pictures.features import Check
+from shardwright.steps.pictures.other_fields import OtherFields
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
 
 # If no document has a picture, the error lists this many fields of this many documents.
@@ -33,15 +34,24 @@ class ExtractPictures:
         feature: Sequence[str] = (),
         check: Check = "decode",
         resize: int | None = None,
+        drop: Sequence[str] = (),
         target: str | None = None,
+        defaults: features.Defaults = features.OF_DOCUMENTS,
     ) -> None:
-        """The arguments are the flags of ``shardwright images``."""
+        """The arguments before ``defaults`` are the flags of ``shardwright images``."""
         self._image, self._check, self._resize = image, check, resize
+        self.names = picture_names(image if defaults.keeps_name else PICTURE)
+        feature = [*feature, ALL_OTHERS] if defaults.keeps_others else feature
+        selectors = features.selectors(feature, target)
+        self._others = None
+        if ALL_OTHERS in feature:
+            taken = [image, PICTURE, *(each.path for each in selectors)]
+            self._others = OtherFields(taken, [*drop, *defaults.drop])
         self._parent, _, self._field = image.rpartition(".")
         # A field that stands beside the picture, such as imgs.caption, describes that one picture.
         self._shared: list[Selector] = []
         self._beside: list[Selector] = []
-        for selector in features.selectors(feature, target):
+        for selector in selectors:
             inner = selector.path.removeprefix(f"{self._parent}.")
             if inner == selector.path or inner.partition(".")[0].isdecimal():
                 self._shared.append(selector)
@@ -58,7 +68,7 @@ class ExtractPictures:
             count = 1
             if not own:
                 without.append(first)
-            elif (shared := self._shared_features(document, first, result)) is not None:
+            elif (shared := self._shared_features(document, own, first, result)) is not None:
                 count = len(own)
                 checked += self._add_rows(shared, own, first, result)
             children.append(count)
@@ -73,10 +83,11 @@ class ExtractPictures:
         return result
 
     def _shared_features(
-        self, document: Mapping[str, Any], row: int, result: Result
+        self, document: Mapping[str, Any], own: Sequence[_Found], row: int, result: Result
     ) -> dict[str, Any] | None:
         try:
-            return _features(document, self._shared)
+            named = _features(document, self._shared)
+            return self._others(document, own[0][0], named) if self._others else named
         except MisfitError as error:
             result.rejects.append(Remark(row, str(error)))
             return None
@@ -85,27 +96,43 @@ class ExtractPictures:
         self, shared: dict[str, Any], found: Sequence[_Found], first: int, result: Result
     ) -> list[Picture]:
         """Adds a row or a reject for each of a document's pictures. Gives the sound ones."""
-        sound = []
+        sound, (data_name, height_name, width_name) = [], self.names
         for index, (data, holder) in enumerate(found):
             try:
                 row = shared | _features(holder, self._beside) if self._beside else shared.copy()
                 picture = self._picture(data)
+                correction = self._correction(row, picture) if self._others else None
             except (MisfitError, BadPictureError) as error:
                 result.rejects.append(Remark(first + index, str(error), {"picture": index}))
                 continue
             if picture.repair:
                 result.repairs.append(Remark(first + index, picture.repair, {"picture": index}))
+            if correction:
+                result.repairs.append(Remark(first + index, correction, {"picture": index}))
+                result.observed.counts[CORRECTED] += 1
             if picture.orientation != 1:
                 result.observed.counts["exif_rotated"] += 1
-            row[PICTURE], row["height"], row["width"] = picture[:3]
+            row[data_name], row[height_name], row[width_name] = picture[:3]
             result.rows.append(row)
             sound.append(picture)
         return sound
 
+    def _correction(self, row: Mapping[str, Any], picture: Picture) -> str | None:
+        """What is wrong with a size that the row has of its own. The picture's replaces it."""
+        faults = []
+        for name, real in zip(self.names[1:], picture[1:3], strict=True):
+            if not isinstance(stated := row.get(name, real), int | float) or stated % 1:
+                raise MisfitError(f"{name} is not a size in pixels. --drop it, or rename it")
+            if stated != real and not self._resize:
+                faults.append(f"its {name} was given as {stated}, and is {real}")
+        return "; ".join(faults) or None
+
     def _pictures(self, document: Mapping[str, Any]) -> list[_Found]:
+        if self._image in document:
+            return [(_unwrapped(data), document) for data in _listed(document[self._image])]
         holders = fields.get(document, self._parent) if self._parent else document
         if not isinstance(holders, list):
-            return [(data, holders) for data in _listed(fields.get(holders, self._field))]
+            return [(_unwrapped(d), holders) for d in _listed(fields.get(holders, self._field))]
         if self._field.isdecimal():
             return [(data, None) for data in _listed(fields.get(holders, self._field))]
         found: list[_Found] = []
@@ -115,6 +142,8 @@ class ExtractPictures:
         return found
 
     def _picture(self, data: Any) -> Picture:
+        if isinstance(data, Unreadable):
+            raise BadPictureError(data.cause)
         if not isinstance(data, bytes):
             raise BadPictureError(f"there is no binary field at {self._image}")
         if self._resize:
@@ -131,7 +160,7 @@ class ExtractPictures:
         listed = some([f"{p} (binary)" if is_binary[p] else p for p in paths], _FIELDS_SHOWN)
         return (
             f"has a sound picture at {self._image}. Their fields are {listed}. "
-            "Name the picture's with --image PATH."
+            "Name the picture's with --image PATH, or a column of file names with --image-path."
         )
 
 
@@ -146,6 +175,15 @@ def _keys(
             content = b"".join(data for data, _ in own if isinstance(data, bytes))
             filled[row] = checksums.Checksum(content).hexdigest()
     return filled
+
+
+def _unwrapped(value: Any) -> Any:
+    """Hugging Face stores a picture as ``{bytes, path}``."""
+    if type(value) is not dict or "bytes" not in value:
+        return value
+    if value["bytes"] is None and value.get("path"):
+        return Unreadable(f"it has only the path {value['path']}. For paths, see --image-path")
+    return value["bytes"]
 
 
 def _listed(value: Any) -> list[Any]:

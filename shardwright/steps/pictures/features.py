@@ -1,22 +1,51 @@
-"""Which features a picture's record has. The defaults are the fields of Cdiscount's dump."""
+"""Which features a picture's record has. The defaults depend on what was read."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shardwright.core import fields
-from shardwright.core.fields import Selector
-from shardwright.dataset.manifest import PICTURE
+from shardwright.core.fields import ALL_OTHERS, PICTURE, Selector
+from shardwright.tfrecord.compression import Compression
 
 Check = Literal["decode", "header"]
 
+# The fields of Cdiscount's dump.
 DEFAULT_IMAGE = "imgs.picture"
 DEFAULT_TARGET = "category_id"
-OF_THE_PICTURE = (PICTURE, "height", "width")
 _DEFAULT_FEATURES = ("product_id=_id", "category_id:int")
+LABEL = "label"
+OF_THE_PICTURE = (PICTURE, "height", "width")
+
+
+class Defaults(NamedTuple):
+    image: str
+    target: str | None
+    """It is no fault if the records lack it, as those of a test set do."""
+    compression: Compression = "none"
+    """Photographs shrink by a few percent at most. Cdiscount's small ones, by a tenth."""
+    keeps_others: bool = True
+    """Whether the fields that no ``--feature`` names are kept too."""
+    drop: Sequence[str] = ()
+    keeps_name: bool = False
+    """Whether the picture's feature is named as its field was."""
+
+
+OF_DOCUMENTS = Defaults(DEFAULT_IMAGE, DEFAULT_TARGET, "zlib", keeps_others=False)
+_OF_PATHS = Defaults(PICTURE, None)
+_BY_FORMAT = {
+    "pictures": Defaults(PICTURE, LABEL),
+    "webdataset": Defaults(PICTURE, "cls", drop=["json"]),
+    "tfrecord": Defaults("image/encoded", None, keeps_name=True),
+}
+
+
+def defaults(format: str | None, has_paths: bool) -> Defaults:
+    return _OF_PATHS if has_paths else _BY_FORMAT.get(format or "", OF_DOCUMENTS)
 
 
 def selectors(features: Sequence[str], target: str | None) -> list[Selector]:
     """The features beside the picture's own. A target is one, even if it is not listed."""
-    listed = [fields.parse_feature(text) for text in features or _DEFAULT_FEATURES]
+    named = (text for text in features or _DEFAULT_FEATURES if text != ALL_OTHERS)
+    listed = list(map(fields.parse_feature, named))
     known = (DEFAULT_TARGET, *OF_THE_PICTURE, *(each.name for each in listed))
     return [*listed, Selector(target, target, None)] if target and target not in known else listed

@@ -2,15 +2,14 @@
 
 from shardwright.core.batch import Batch
 from shardwright.core.step import Remark, Result
-from shardwright.dataset.manifest import PICTURE
 from shardwright.steps.pictures import pictures
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
 
 _UNREAD = {b"GIF8": "GIF", b"RIFF": "WebP"}
 
 
-def convert(batch: Batch) -> Result:
-    """The step that re-encodes such pictures as PNG. They must have been checked before."""
+def convert(feature: str, batch: Batch) -> Result:
+    """The step that re-encodes such pictures in a feature as PNG. They must be checked ones."""
     checked: list[Picture | None] = []
     result, children = Result([], pictures=checked), batch.ids.children
     for index, (row, picture) in enumerate(zip(batch.rows, batch.ids.pictures or (), strict=True)):
@@ -23,7 +22,7 @@ def convert(batch: Batch) -> Result:
                 result.rejects.append(Remark(index, str(error), details))
                 continue
             result.repairs.append(Remark(index, picture.repair or fault, details))
-            row = {**row, PICTURE: picture.data}
+            row = {**row, feature: picture.data}
         result.rows.append(row)
         checked.append(picture)
     return result

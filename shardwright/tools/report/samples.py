@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from shardwright.dataset.manifest import PICTURE, Manifest, as_label
+from shardwright.core.fields import PICTURE
+from shardwright.dataset.manifest import Manifest, as_label
 from shardwright.loading.datasets import Dataset, Slice
 from shardwright.loading.plain_reader import as_dict
 from shardwright.steps.pictures import resizing

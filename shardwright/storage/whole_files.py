@@ -1,0 +1,29 @@
+"""Reads many small files, each of them whole."""
+
+import concurrent.futures
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, TypeVar
+
+from shardwright.storage.folders import is_remote
+
+_THREADS = 8
+_Result = TypeVar("_Result")
+
+
+def read(paths: Sequence[str], opener: Callable[[str], IO[bytes]]) -> Iterator[bytes]:
+    def content(path: str) -> bytes:
+        with contextlib.closing(opener(path)) as file:
+            return file.read()
+
+    return for_each(content, paths, paths[0] if paths else "")
+
+
+def for_each(
+    function: Callable[[str], _Result], names: Sequence[str], location: str
+) -> Iterator[_Result]:
+    """`map`, in several threads if the files are in a bucket, where requests mostly wait."""
+    if not is_remote(location):
+        return map(function, names)
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        return iter(list(pool.map(function, names)))
