@@ -32,8 +32,9 @@ def align(source: Source, spans: Sequence[Span], scratch: Folder | None) -> list
         name, stop = uuid.uuid4().hex + SUFFIX, start
         with scratch.create(name) as copy:
             for _, rows in own:
-                pickle.dump((rows, source.warnings), copy)
+                pickle.dump(rows, copy)
                 stop += _count(rows)
+            pickle.dump(source.warnings, copy)
         weight = spans[at].work / (stop - start)
         aligned[at] = Span(file, start, stop, copy=scratch.path(name), weight=weight)
         start, last = stop, at
@@ -55,12 +56,12 @@ def read(span: Span, opener: Opener, warnings: dict[str, str]) -> Iterator[Found
     with contextlib.closing(opener(span.copy)) as copy:
         start = span.start
         while start < span.stop:
-            rows, warned = pickle.load(copy)
-            warnings |= warned
+            rows = pickle.load(copy)
             found = Span(span.file, start, start := start + _count(rows))
             if start == span.stop:
                 found = dataclasses.replace(found, is_last=span.is_last, digest=span.digest)
             yield found, [rows]
+        warnings |= pickle.load(copy)
 
 
 def _count(rows: Rows) -> int:
@@ -74,6 +75,6 @@ def _pieces(source: Source, edges: list[int], read: list[Span]) -> Iterator[tupl
         both = coverage.joined(read[-1], span) if read else None
         read[-1:] = [both] if both else [*read[-1:], span]
         parts = [part for rows in found for part in source.in_batches(rows) if _count(part)]
-        start, done = done, max(done, source.stored_offset(span))
+        start, done = done, source.stored_offset(span) if parts else done
         for number, rows in enumerate(parts):
             yield bisect.bisect(edges, start + (done - start) * (number + 0.5) / len(parts)), rows

@@ -28,7 +28,7 @@ def read(tmp_path):
             (tmp_path / each).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / each).write_bytes(data.encode() if isinstance(data, str) else data)
         chosen = ReadSettings(inputs=[tmp_path / each for each in contents], limit=limit, **options)
-        part = ReadChunks.of(chosen, True, None, Destination())
+        part = ReadChunks.of(chosen, Destination())
         files, reader = (
             part.request.list(Storage()).files,
             Reader(part.request.options, Storage().open),
