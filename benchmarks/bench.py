@@ -3,12 +3,12 @@
 import dataclasses
 import functools
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.inputs import Input
-from benchmarks.measure import SHARDWRIGHT, Measurement, measure, module
+from benchmarks.measure import SHARDWRIGHT, Measurement, bytes_at, measure, module
 from shardwright.dataset import manifest
 from shardwright.storage import Storage
 from shardwright.tools import verification
@@ -44,12 +44,22 @@ class Bench:
         """``script`` is a module below ``benchmarks`` that takes an input and an output folder."""
         return self.build(name, module(script, given.path, self.output, *more), given)
 
-    def build(self, name: str, command: Sequence[str], given: Input) -> Measurement:
-        """Times a command, checks that it accounted for every record, and deletes its output."""
+    def build(
+        self,
+        name: str,
+        command: Sequence[str],
+        given: Input,
+        count: Callable[[Path], int] | None = None,
+    ) -> Measurement:
+        """Times a command, checks that it accounted for every record, and deletes its output.
+
+        ``count`` gives the number of records in an output that is not made of TFRecord files.
+        """
         if (key := tuple(command)) not in self._measured:
-            self._measured[key] = measure(name, command, given.records)
-            if (written := _count(self.output)) != given.records:
+            measured = measure(name, command, given.records)
+            if (written := (count or _count)(self.output)) != given.records:
                 raise SystemExit(f"{name} wrote {written:,} records of {given.records:,}")
+            self._measured[key] = dataclasses.replace(measured, output_bytes=bytes_at(self.output))
             shutil.rmtree(self.output)
         return dataclasses.replace(self._measured[key], name=name)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.measure import SHARDWRIGHT
+from benchmarks.measure import SHARDWRIGHT, bytes_at
 from shardwright.core.wording import size
 
 _CELLS_AT_ONCE = 1_000_000
@@ -21,8 +21,7 @@ class Input(NamedTuple):
 
     @property
     def size(self) -> str:
-        files = self.path.iterdir() if self.path.is_dir() else [self.path]
-        return size(sum(file.stat().st_size for file in files))
+        return size(bytes_at(self.path))
 
 
 def dump(path: Path, products: int, seed: int = 0) -> Input:

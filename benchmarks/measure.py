@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import os
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -24,6 +24,9 @@ class Measurement:
     memory: int
     """The peak of all processes together, with each shared page counted once (Linux's PSS)."""
     records: int
+    first_line: tuple[float, str] | None = None
+    """The seconds until a line was seen on stderr, which is no terminal, and that line."""
+    output_bytes: int = 0
 
 
 def module(name: str, *arguments: object) -> list[str]:
@@ -34,19 +37,33 @@ def module(name: str, *arguments: object) -> list[str]:
 def measure(name: str, command: Sequence[str], records: int = 0) -> Measurement:
     print(f"running {name}", file=sys.stderr, flush=True)
     os.sync()  # So that nobody pays for writing back the last contender's output.
-    with tempfile.TemporaryFile() as log:
-        started, looks = time.monotonic(), [0]
-        process = psutil.Popen(command, stdout=log, stderr=subprocess.STDOUT)
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        started, looks, silence = time.monotonic(), [0], None
+        process = psutil.Popen(command, stdout=stdout, stderr=stderr)
         while process.poll() is None:
             looks.append(_memory(process))
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(_SECONDS_BETWEEN_LOOKS)
+            if silence is None and os.fstat(stderr.fileno()).st_size:
+                silence = time.monotonic() - started
         seconds = time.monotonic() - started
         if process.returncode:
-            log.seek(0)
-            raise SystemExit(f"{name} failed:\n{log.read().decode(errors='replace')}")
+            raise SystemExit(f"{name} failed:\n{_text(stdout)}{_text(stderr)}")
+        first_line = None if silence is None else (silence, _text(stderr).splitlines()[0])
     print(f"  {seconds:.1f} s", file=sys.stderr, flush=True)
-    return Measurement(name, seconds, max(looks), records)
+    return Measurement(name, seconds, max(looks), records, first_line)
+
+
+def bytes_at(path: Path) -> int:
+    """The size of a file, or of all the files below a folder."""
+    if not path.is_dir():
+        return path.stat().st_size
+    return sum(map(bytes_at, path.iterdir()))
+
+
+def _text(log: IO[bytes]) -> str:
+    log.seek(0)
+    return log.read().decode(errors="replace")
 
 
 def _memory(root: psutil.Process) -> int:
@@ -59,18 +76,28 @@ def _memory(root: psutil.Process) -> int:
     return total
 
 
-def print_table(title: str, rows: Sequence[Measurement], ours: Measurement | None = None) -> None:
-    """As Markdown. With ``ours``, each row's time for a record is also given against that."""
+def print_table(
+    title: str,
+    rows: Sequence[Measurement],
+    ours: Measurement | None = None,
+    more: Mapping[str, Callable[[Measurement], str]] | None = None,
+) -> None:
+    """As Markdown. With ``ours``, each row's time for a record is also given against that.
+
+    ``more`` has further columns: each one's heading, and what gives its cell for a row.
+    """
+    more = more or {}
     lines = [
-        ["", "wall", "peak memory", "records a second", "time against ours"],
-        ["--", *["--:"] * 4],
+        ["", "wall", "peak memory", *more, "records a second", "time against ours"],
+        ["--", *["--:"] * (4 + len(more))],
     ]
     for row in rows:
         rate = row.records / row.seconds
         against = ours and (
             ours.records / ours.seconds / rate if rate else row.seconds / ours.seconds
         )
-        times = f"{row.seconds:.1f} s", f"{row.memory / 1e9:.2f} GB"
-        lines.append([row.name, *times, f"{rate:,.0f}" if rate else "", f"{against or 0:.2f}"])
+        costs = [f"{row.seconds:.1f} s", f"{row.memory / 1e9:.2f} GB"]
+        costs += [cell(row) for cell in more.values()]
+        lines.append([row.name, *costs, f"{rate:,.0f}" if rate else "", f"{against or 0:.2f}"])
     shown = (cells if ours else cells[:-1] for cells in lines)
     print(f"\n{title}\n", *(f"| {' | '.join(cells)} |" for cells in shown), sep="\n", flush=True)

@@ -1,0 +1,1 @@
+"""Class folders of photos to shards, beside the tools that people use for ImageNet."""

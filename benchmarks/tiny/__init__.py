@@ -1,0 +1,1 @@
+"""As many files as ImageNet has, but tiny ones."""
