@@ -72,7 +72,7 @@ class Read(beam.PTransform):
         read = ReadChunks.of(settings, destination)
         read.earlier = self._earlier
         options = recorded(settings)
-        del options["typed"]
+        del options["typed"], options["format"]
         if not settings.typed:  # Only what bears on documents.
             changed = settings.model_dump(exclude_defaults=True).keys()
             options = {

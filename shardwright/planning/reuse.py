@@ -119,8 +119,14 @@ def what_changed(old: Manifest, files: Sequence[InputFile], found: Mapping[str, 
         "changed": [path for path in fresh if path in before],
         "gone": [path for path, old in before.items() if path not in after and old not in kept],
     }
+    folder = next((f.members.folder for f in files if f.members and not f.is_stored), None)
+    noun = ("file",) if folder is None else ("group of files", "groups of files")
+
+    def short(path: str) -> str:
+        return posixpath.basename(path) if folder is None else path.removeprefix(f"{folder}/")
+
     described = (
-        f"{counted(len(paths), 'file')} {kind} ({some([*map(posixpath.basename, paths)])})"
+        f"{counted(len(paths), *noun)} {kind} ({some([*map(short, paths)])})"
         for kind, paths in kinds.items()
         if paths
     )

@@ -37,6 +37,8 @@ _SECONDS_TO_START = 3
 class File(pydantic.BaseModel):
     path: str
     bytes: int
+    files: int = 1
+    """More for an archive of pictures, or a group of those in a folder."""
     dialect: dict[str, str | int] | None = None
     """Its ``format``, and the values of the options that describe it. None if it was not opened."""
 
@@ -80,7 +82,10 @@ class Build:
 
 def of(listing: Listing, build: Build) -> Preview:
     preview = Preview(
-        files=[File(path=file.path, bytes=file.size) for file in listing.files],
+        files=[
+            File(path=file.path, bytes=file.size, files=file.members.count if file.members else 1)
+            for file in listing.files
+        ],
         left_out=LeftOut.grouped("file", listing.left_out, listing.left_out_counts),
         warnings=listing.warnings,
     )
@@ -154,7 +159,8 @@ def _describe(
 def text(preview: Preview) -> str:
     files = [(file.path, wording.size(file.bytes)) for file in preview.files]
     size = wording.size(sum(file.bytes for file in preview.files))
-    lines = [f"Would read {counted(len(files), 'file')} ({size})"]
+    count = sum(file.files for file in preview.files)
+    lines = [f"Would read {counted(count, 'file')} ({size})"]
     lines += [*summaries.some_rows(files, _FILES_SHOWN), *summaries.left_out(preview.left_out)]
     lines += _dialects(preview.files)
     if preview.features:

@@ -79,7 +79,7 @@ def left_out(groups: Sequence[manifest.LeftOut]) -> list[str]:
             folder = posixpath.commonprefix([name.rstrip("/") for name in names]).rpartition("/")[0]
             names, place = [name[len(folder) + 1 :] for name in names], f" in {folder}"
         more = f" and {group.count - len(names):,} more" if group.count > len(names) else ""
-        what = counted(group.count, group.kind)
+        what = counted(group.count, group.kind).removeprefix("1 ")
         lines.append(f"  {what} {', '.join(names)}{more}{place}: {group.reason}")
     return lines
 
