@@ -17,6 +17,20 @@ _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
 INT64_RANGE = range(-(2**63), 2**63)
 
 FeatureType = Literal["int64", "float", "bytes"]
+_LIST_TAGS = {"bytes": _FIRST, "float": _SECOND, "int64": _THIRD}
+
+
+class EmptyList(list[Any]):
+    """A ``[]`` whose feature has a type all the same, as the boxes of a picture without any.
+
+    A plain ``[]`` is written as a feature of no type. Once it has items, they decide its type.
+    """
+
+    def __init__(self, type: FeatureType) -> None:
+        self.type = type
+
+    def copy(self) -> list[Any]:
+        return list(self) or EmptyList(self.type)
 
 
 def encode(features: Mapping[str, Any]) -> bytes:
@@ -106,8 +120,8 @@ def _feature(name: str, value: Any) -> bytes:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     values: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
-    if not values:
-        return b""  # A Feature of no kind parses as an empty list of any kind.
+    if not values:  # A Feature of no kind parses as an empty list of any kind.
+        return _field(_LIST_TAGS[value.type], b"") if isinstance(value, EmptyList) else b""
     if all(isinstance(item, bytes | str) for item in values):
         items = (item.encode() if isinstance(item, str) else item for item in values)
         return _field(_FIRST, b"".join(_field(_FIRST, item) for item in items))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shardwright.core import example, field_values, fields, stats
-from shardwright.core.example import INT64_RANGE, FeatureType
+from shardwright.core.example import INT64_RANGE, EmptyList, FeatureType
 from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
 from shardwright.core.stats import FeatureStats
 
@@ -73,6 +73,8 @@ def as_builtin(value: Any) -> Any:
     match value:
         case None | str() | bytes():
             return value
+        case EmptyList() if not value:
+            return value
         case np.datetime64() | np.timedelta64():
             return value.astype(f"{value.dtype.kind}8[us]").tolist()
         case _ if hasattr(value, "tolist") and not isinstance(value, memoryview):
@@ -97,6 +99,8 @@ def _are_floats(value: Any) -> bool:
 
 
 def _feature(value: Any) -> Any:
+    if isinstance(value, EmptyList) and not value:
+        return value
     if not _are_floats(value):
         return field_values.to_feature(value)
     fits = max(map(abs, value)) <= LARGEST_FLOAT  # Quicker than a cast of each, for an embedding.
@@ -112,12 +116,14 @@ def describe(rows: Sequence[Features]) -> dict[str, FeatureStats]:
 def _describe(name: str, values: list[Any]) -> FeatureStats:
     present, kinds = len(values), set(map(type, values))
     shape: tuple[int | None, ...] = ()
-    if list in kinds:
+    stated: set[FeatureType] = set()
+    if list in kinds or EmptyList in kinds:
+        stated = {value.type for value in values if isinstance(value, EmptyList)}
         lists = [value if isinstance(value, list) else [value] for value in values]
         lengths = set(map(len, lists))
-        shape = (lengths.pop() if len(lengths) == 1 else None,)
+        shape = (lengths.pop() if len(lengths) == 1 and not stated else None,)
         values = [item for items in lists for item in items]
         kinds = set(map(type, values))
-    kind = stats.one_type(name, (_TYPES[kind] for kind in kinds))
+    kind = stats.one_type(name, [*stated, *(_TYPES[kind] for kind in kinds)])
     numbers = [] if kind == "bytes" else list(filter(math.isfinite, values))
     return FeatureStats(kind, shape, present, (min(numbers), max(numbers)) if numbers else None)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shardwright.core import example, example_reading
+from shardwright.steps import row_encoder
 from tests.helpers import parse
 
 kinds = [
@@ -51,3 +54,21 @@ def test_a_value_that_does_not_fit_names_its_feature(value):
 def test_a_damaged_feature_is_not_read_as_an_empty_one():
     record = example.encode({"a": 0.5, "b": 1})
     assert example_reading.decode(record.replace(b"a\x12", b"a\x22")) is None
+
+
+@pytest.mark.parametrize("type", ["int64", "float", "bytes"])
+def test_an_empty_list_can_keep_its_type(type):
+    empty = pickle.loads(pickle.dumps(example.EmptyList(type))).copy()
+    assert (empty, repr(empty)) == ([], "[]")
+    rows, [record], misfits = row_encoder.encode([{"box": {"x": empty}, "plain": []}])
+    features = tf.train.Example.FromString(record).features.feature
+    assert features["box.x"].WhichOneof("kind") == f"{type}_list"
+    assert features["plain"].WhichOneof("kind") is None
+    described = row_encoder.describe(rows)["box.x"]
+    assert (described.type, described.shape, misfits) == (type, (None,), {})
+
+
+def test_an_empty_list_that_was_filled_is_a_plain_one():
+    filled = example.EmptyList("bytes")
+    filled.append(1)
+    assert row_encoder.encode([{"x": filled}])[1] == [example.encode({"x": [1]})]
