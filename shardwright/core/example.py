@@ -8,7 +8,7 @@ import functools
 import numbers
 import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -31,6 +31,34 @@ class EmptyList(list[Any]):
 
     def copy(self) -> list[Any]:
         return list(self) or EmptyList(self.type)
+
+
+class StoredNaN(float):
+    """A NaN that an Example holds. Any other NaN is a gap; this is a value, and keeps its bits."""
+
+    bits: bytes
+
+    @classmethod
+    def of(cls, bits: bytes) -> Self:
+        value = cls(*struct.unpack("<f", bits))
+        value.bits = bits
+        return value
+
+
+def pack_floats(values: Sequence[float]) -> bytes:
+    """As float32, the way a FloatList holds them."""
+    if StoredNaN not in map(type, values):
+        return struct.pack(f"<{len(values)}f", *values)
+    return b"".join(v.bits if isinstance(v, StoredNaN) else struct.pack("<f", v) for v in values)
+
+
+def unpack_floats(packed: bytes) -> list[float]:
+    """The inverse of `pack_floats`."""
+    numbers = np.frombuffer(packed, "<f4")
+    values: list[float] = numbers.tolist()
+    for at in np.flatnonzero(np.isnan(numbers)).tolist():
+        values[at] = StoredNaN.of(packed[4 * at : 4 * at + 4])
+    return values
 
 
 def encode(features: Mapping[str, Any]) -> bytes:
@@ -64,6 +92,11 @@ def before_list(name: str, type: str, length: int) -> bytes:
     for tag in (*tags, _field(_FIRST, name.encode()) + _SECOND, _FIRST):
         prefix = tag + _length(len(prefix) + length) + prefix
     return prefix
+
+
+def empty_list(name: str, type: FeatureType) -> bytes:
+    """The wire bytes of a feature that is an `EmptyList`."""
+    return _entry(name, _feature(name, EmptyList(type)))
 
 
 def before_item(length: int) -> bytes:
@@ -128,6 +161,6 @@ def _feature(name: str, value: Any) -> bytes:
     if all(isinstance(item, numbers.Integral) for item in values):
         return _field(_THIRD, _field(_FIRST, b"".join(_int64(name, int(item)) for item in values)))
     if all(isinstance(item, numbers.Real) for item in values):
-        return _field(_SECOND, _field(_FIRST, struct.pack(f"<{len(values)}f", *values)))
+        return _field(_SECOND, _field(_FIRST, pack_floats(values)))
     kinds = " and ".join(sorted({type(item).__name__ for item in values}))
     raise TypeError(f"feature {name!r}: an Example cannot hold {kinds}")

@@ -2,9 +2,14 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+
+from shardwright.core import example
+from shardwright.core.errors import ReadError
+from shardwright.core.wording import some
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _ONE, _MANY = _Field.LABEL_OPTIONAL, _Field.LABEL_REPEATED
@@ -21,6 +26,9 @@ _SCHEMA: dict[str, list[tuple[str, Any, Any]]] = {
     "StepsEntry": [("key", _ONE, _Field.TYPE_STRING), ("value", _ONE, "Steps")],
     "Sequences": [("entry", _MANY, "StepsEntry")],
     "Record": [("features", _ONE, "Features"), ("sequences", _ONE, "Sequences")],
+    # The same two, with each entry left as its bytes.
+    "RawFeatures": [("entry", _MANY, _Field.TYPE_BYTES)],
+    "RawRecord": [("features", _ONE, "RawFeatures")],
 }
 
 
@@ -34,7 +42,7 @@ class Values:
 
 
 @functools.cache
-def _record_class() -> Any:
+def _message_class(wanted: str) -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
     for name, fields in _SCHEMA.items():
         described = file.message_type.add(name=name)
@@ -47,7 +55,7 @@ def _record_class() -> Any:
                 kind.oneof_index = 0
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Record"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(wanted))
 
 
 def _values(feature: Any) -> Values:
@@ -56,15 +64,20 @@ def _values(feature: Any) -> Values:
     return Values(None, [])
 
 
-def decode(record: bytes) -> dict[str, Values] | None:
-    """The features of a record by name, or None if the record is not a valid Example."""
+def _parse(record: bytes) -> Any:
     try:
-        parsed = _record_class().FromString(record)
+        parsed = _message_class("Record").FromString(record)
     except message.DecodeError:
         return None
     size = parsed.ByteSize()
     parsed.DiscardUnknownFields()
-    if parsed.ByteSize() != size:  # Damage, or another message, would read as empty features.
+    # Damage, or another message, would read as empty features.
+    return parsed if parsed.ByteSize() == size else None
+
+
+def decode(record: bytes) -> dict[str, Values] | None:
+    """The features of a record by name, or None if the record is not a valid Example."""
+    if (parsed := _parse(record)) is None:
         return None
     features = {entry.key: _values(entry.value) for entry in parsed.features.entry}
     for entry in parsed.sequences.entry:
@@ -73,3 +86,38 @@ def decode(record: bytes) -> dict[str, Values] | None:
         name = f"{entry.key} (sequence)" if entry.key in features else entry.key
         features[name] = Values(kind, [step.values for step in steps], sequence=True)
     return dict(sorted(features.items()))
+
+
+def normalized(record: bytes) -> bytes | None:
+    """An Example with its fields in order and its numbers packed, or None as for `decode`.
+
+    Raises `ReadError` for a record that has feature lists.
+    """
+    if (parsed := _parse(record)) is None:
+        return None
+    if parsed.HasField("sequences") and (sequences := parsed.sequences.entry):
+        names = some(sorted(entry.key for entry in sequences))
+        raise ReadError(f"it is a SequenceExample, whose feature lists ({names}) would be lost")
+    return bytes(parsed.SerializeToString())
+
+
+def entries(record: bytes) -> list[bytes]:
+    """For each feature of a valid Example: the wire bytes of its name and its value."""
+    return list(_message_class("RawRecord").FromString(record).features.entry[:])
+
+
+def as_row(record: bytes) -> dict[str, Any]:
+    """The row from which `example.encode` makes the features of this valid Example again.
+
+    A list of one is given as its value.
+    """
+    row: dict[str, Any] = {}
+    for entry in _message_class("Record").FromString(record).features.entry:
+        value: Any = []  # A feature of no kind.
+        for field, content in entry.value.ListFields():
+            values = content.value[:]
+            if field.name == "float" and math.isnan(sum(values)):
+                values = example.unpack_floats(content.SerializeToString()[-4 * len(values) :])
+            value = values[0] if len(values) == 1 else values or example.EmptyList(field.name)
+        row[entry.key] = value
+    return row

@@ -20,7 +20,7 @@ from bson.decimal128 import Decimal128
 from bson.objectid import ObjectId
 
 from shardwright.core import fields
-from shardwright.core.example import INT64_RANGE, FeatureType
+from shardwright.core.example import INT64_RANGE, EmptyList, FeatureType, StoredNaN
 from shardwright.core.fields import Kind, Unreadable
 
 STORED_AS: dict[Kind, FeatureType] = {
@@ -41,6 +41,7 @@ _KINDS: dict[type, Kind] = {
     bool: "bool",
     int: "int",
     float: "float",
+    StoredNaN: "float",
     decimal.Decimal: "float",
     DatetimeMS: "date",
     str: "text",
@@ -59,8 +60,10 @@ def plain(value: Any) -> Any:
     match value:
         case None | bool() | Unreadable():
             return value
+        case float() if math.isnan(value):
+            return value if isinstance(value, StoredNaN) else None
         case float():
-            return None if math.isnan(value) else float(value)
+            return float(value)
         case int():
             return int(value) if int(value) in INT64_RANGE else str(value)
         case str() | ObjectId() | uuid.UUID() | datetime.time():
@@ -124,6 +127,8 @@ def to_feature(value: Any, kind: Kind | None = None) -> Any:
     left out of any other list.
     """
     if isinstance(value, dict | list):
+        if isinstance(value, EmptyList) and not value:
+            return EmptyList(STORED_AS[kind]) if kind else value
         flat = fields.flatten({"": value})
         if set(flat) != {""}:
             raise MisfitError("it is a document, so name one of its fields")
@@ -186,6 +191,8 @@ def _to_int(value: Any) -> int | None:
 def _to_float(value: Any) -> float | None:
     if (number := _number(value)) is None:
         return None
+    if isinstance(number, StoredNaN):
+        return number
     fits = abs(float(number)) <= LARGEST_FLOAT or number in (math.inf, -math.inf)
     return float(number) if fits else None
 

@@ -4,6 +4,7 @@ Users rely on these keys from release to release: never change them.
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ def matching(rows: Rows, conditions: Mapping[str, Sequence[str]]) -> Mask:
     """
     kept = np.ones(len(rows.positions), bool)
     for path, values in conditions.items():
-        cells, found = rows.cells(path), np.full(len(kept), "" in values)
+        cells, found = _as_written(rows.cells(path)), np.full(len(kept), "" in values)
         found[cells.rows] = False
         meanings = {key for value in values for key in _meanings(value)}
         if cells.kind == "binary":  # It may be text that its writer did not mark as such.
@@ -36,6 +37,31 @@ def matching(rows: Rows, conditions: Mapping[str, Sequence[str]]) -> Mask:
         found[cells.owners[np.asarray(pc.is_in(_keys(cells), wanted))]] = True
         kept &= found
     return kept
+
+
+def _as_written(cells: Cells) -> Cells:
+    """A feature of Examples, with the values that a table of text would have in its place."""
+    if cells.stored_as is None:
+        return cells
+    if cells.sizes is not None:  # An empty list is how TFX, for one, writes a gap.
+        filled = np.zeros(cells.rows.max(initial=0) + 1, bool)
+        filled[cells.owners] = True
+        cells = cells.keep(filled)
+    if cells.kind == "int":
+        return cells
+    if cells.kind == "binary":
+        with contextlib.suppress(pa.ArrowInvalid):
+            return dataclasses.replace(cells, items=cells.items.cast(pa.large_string()))
+    return dataclasses.replace(cells, items=list(map(_written, cells.values())))
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, bytes):
+        with contextlib.suppress(UnicodeError):
+            return value.decode()
+    elif type(value) is float and not value.is_integer():
+        return float(str(np.float32(value)))  # 8.05, and not 8.050000190734863.
+    return value
 
 
 def _meanings(text: str) -> list[str | None]:
@@ -49,14 +75,20 @@ def of_field(rows: Rows, path: str) -> list[str | None]:
     """Each row's key, or None where it lacks the field."""
     if rows.are_documents:
         return [field_values.key(fields.get(document, path)) for document in rows.documents()]
-    cells, found = rows.cells(path), np.full(len(rows.positions), None)
+    cells, found = _as_written(rows.cells(path)), np.full(len(rows.positions), None)
     if cells.sizes is None:
         found[cells.rows] = np.asarray(_keys(cells), object)
     else:
         values, ends = cells.values(), np.cumsum(cells.sizes)
-        for row, size, end in zip(cells.rows, cells.sizes, ends, strict=True):
-            found[row] = field_values.key(values[end - size : end])
+        lists = zip(cells.rows, cells.sizes, ends, _are_lists(cells), strict=True)
+        for row, size, end, is_list in lists:
+            found[row] = field_values.key(values[end - size : end] if is_list else values[end - 1])
     return list(found)
+
+
+def _are_lists(cells: Cells) -> Mask:
+    """For cells with sizes. An Example cannot tell a list of one from its value."""
+    return np.asarray((cells.sizes != 1) | (cells.stored_as is None), bool)
 
 
 def _keys(cells: Cells) -> pa.Array:
@@ -79,10 +111,13 @@ def of_content(rows: Rows) -> list[str]:
     """A key for each row, made of all its values, including those that become no feature."""
     count, parts = len(rows.positions), []
     for path in sorted(rows.paths):
-        cells = rows.cells(path)
+        if (cells := rows.cells(path)).kind != "float":
+            cells = _as_written(cells)
         texts = _canonical(cells).cast(pa.large_binary())
         if cells.sizes is not None:
-            texts = strings.group(strings.join([texts, b","], len(texts)), cells.sizes)
+            listed = np.repeat(_are_lists(cells), cells.sizes)
+            commas = strings.cut(b"," * int(listed.sum()), listed.astype(np.int64))
+            texts = strings.group(strings.join([texts, commas], len(texts)), cells.sizes)
         filled = np.flatnonzero(strings.uncut(texts)[1])
         if len(filled):
             label = f"{path}=".encode(errors="replace")
@@ -94,7 +129,8 @@ def of_content(rows: Rows) -> list[str]:
 def _canonical(cells: Cells) -> pa.Array:
     """Text is read as a CSV cell would be, since a CSV file cannot tell 7 from "7"."""
     if cells.kind in ("int", "bool", "float"):
-        return _numbers(np.asarray(cells.items).astype(float))
+        with np.errstate(invalid="ignore"):  # An Example can hold a signalling NaN.
+            return _numbers(np.asarray(cells.items).astype(float))
     texts = cells.items
     if cells.kind != "text":
         texts = pa.array(list(map(_text, cells.values())), pa.large_string())

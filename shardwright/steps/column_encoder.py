@@ -1,6 +1,6 @@
 """Serializes whole columns as Examples, to the bytes that `example.encode` gives for each row."""
 
-import functools
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,6 +21,8 @@ _TYPES: dict[pa.DataType, FeatureType] = {
 }
 # The least numbers that take two, three, ... ten bytes as varints.
 _VARINT_STEPS = np.array([1 << bits for bits in range(7, 64, 7)], np.uint64)
+# In place of a length, which is 0 for an empty list of no type too.
+_TYPED_AND_EMPTY = -1
 
 
 class Records(Sequence[bytes]):
@@ -51,7 +53,7 @@ def stored(cells: Cells) -> Cells:
     """With float32 in place of float64, as an Example holds them."""
     if cells.items.type != pa.float64():
         return cells
-    return Cells(cells.rows, pa.array(cells.items.to_numpy().astype(np.float32)), cells.sizes)
+    return dataclasses.replace(cells, items=pa.array(cells.items.to_numpy().astype(np.float32)))
 
 
 def encode(columns: Mapping[str, Cells], count: int) -> Records:
@@ -108,8 +110,16 @@ def _feature(name: str, cells: Cells, count: int) -> Iterator[pa.Array]:
         content = strings.join([tags, items], len(items))
     if cells.sizes is not None:
         content = strings.group(content, cells.sizes)
-    before = functools.partial(example.before_list, name, type)
-    yield strings.spread(_by_length(before, strings.uncut(content)[1]), cells.rows, count)
+    lengths = strings.uncut(content)[1]
+    if (empty := cells.typed_and_empty) is not None:
+        lengths[empty] = _TYPED_AND_EMPTY
+
+    def before(length: int) -> bytes:
+        if length == _TYPED_AND_EMPTY:
+            return example.empty_list(name, type)
+        return example.before_list(name, type, length)
+
+    yield strings.spread(_by_length(before, lengths), cells.rows, count)
     yield strings.spread(content, cells.rows, count)
 
 

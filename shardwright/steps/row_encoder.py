@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from shardwright.core import example, field_values, fields, stats
-from shardwright.core.example import INT64_RANGE, EmptyList, FeatureType
+from shardwright.core.example import INT64_RANGE, EmptyList, FeatureType, StoredNaN
 from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
 from shardwright.core.stats import FeatureStats
 
-_TYPES: dict[type, FeatureType] = {int: "int64", float: "float", bytes: "bytes"}
+_TYPES: dict[type, FeatureType] = {int: "int64", float: "float", StoredNaN: "float", bytes: "bytes"}
 
 Features = dict[str, Any]
 
@@ -99,8 +99,6 @@ def _are_floats(value: Any) -> bool:
 
 
 def _feature(value: Any) -> Any:
-    if isinstance(value, EmptyList) and not value:
-        return value
     if not _are_floats(value):
         return field_values.to_feature(value)
     fits = max(map(abs, value)) <= LARGEST_FLOAT  # Quicker than a cast of each, for an embedding.

@@ -27,7 +27,7 @@ class Cast(NamedTuple):
     """A column after `cast`, and its misfits: the rows whose values do not fit its type."""
 
     cells: Cells
-    """Items are int64, float64 within float32's range, or bytes. Ignore those of misfits."""
+    """Items are int64, floats within float32's range, or bytes. Ignore those of misfits."""
     misfits: dict[int, str]
     """For each row that does not fit, why."""
     holes: bool = False
@@ -36,6 +36,7 @@ class Cast(NamedTuple):
 
 def cast(cells: Cells, column: Column) -> Cast:
     sizes, misfits = cells.sizes, {}
+    typed = cells.typed if column.list else None
     if column.list and sizes is None:
         sizes = np.ones(len(cells.rows), np.int64)
     elif sizes is not None and not column.list:  # Some of these rows may hold single values.
@@ -44,17 +45,18 @@ def cast(cells: Cells, column: Column) -> Cast:
         misfits = dict.fromkeys(cells.rows[sizes > 1].tolist(), "it is a list, not one value")
         cells, sizes = cells.keep(single), None
     if (items := _at_once(cells, column.type)) is not None:
-        return Cast(Cells(cells.rows, items, sizes), misfits)
+        return Cast(Cells(cells.rows, items, sizes, typed=typed), misfits)
 
     values, owners = _one_by_one(cells, column.type, misfits), cells.owners
     items = pa.array(values, _STORED[field_values.STORED_AS[column.type]])
     if not items.null_count:
-        return Cast(Cells(cells.rows, items, sizes), misfits)
+        return Cast(Cells(cells.rows, items, sizes, typed=typed), misfits)
     owners = owners[np.asarray(items.is_valid())]
     if sizes is None:
         return Cast(Cells(owners, items.drop_null()), misfits)
     sizes = np.bincount(np.searchsorted(cells.rows, owners), minlength=len(cells.rows))
-    return Cast(Cells(cells.rows, items.drop_null(), sizes), misfits, None in cells.values())
+    kept = Cells(cells.rows, items.drop_null(), sizes, typed=typed)
+    return Cast(kept, misfits, None in cells.values())
 
 
 def unreadable(cells: Cells) -> dict[int, str]:
@@ -101,6 +103,8 @@ def _at_once(cells: Cells, kind: Kind) -> pa.Array | None:
                 return cells.items.cast(pa.large_string()).view(pa.large_binary())
         case ("int" | "bool" | "date", "int") | ("bool", "bool") | ("date", "date"):
             return cells.items.cast(pa.int64())
+        case "float", "float" if cells.items.type == pa.float32():
+            return cells.items
         case "int" | "float", "float":
             numbers = cells.items.to_numpy().astype(float, copy=False)
             if np.abs(numbers).max(initial=0) <= LARGEST_FLOAT:
@@ -117,7 +121,7 @@ def _one_by_one(cells: Cells, kind: Kind, misfits: dict[int, str]) -> list[Any]:
     values = cells.values()
     if cells.spelled is not None and cells.kind != "text" and spelling.RESPELLED not in cells.notes:
         values = cells.spelled.to_pylist()  # The original text, which has lost no digits.
-    if MAY_BE_TEXT in cells.notes and kind not in ("text", "binary"):
+    if (MAY_BE_TEXT in cells.notes or cells.stored_as) and kind not in ("text", "binary"):
         values = [v.decode(errors="replace") if isinstance(v, bytes) else v for v in values]
     hole = math.nan if kind == "float" else None
     results: list[Any] = []

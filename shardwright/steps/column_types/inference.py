@@ -9,7 +9,7 @@ from typing import Self
 
 import pydantic
 
-from shardwright.core import fields
+from shardwright.core import field_values, fields
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.fields import MAX_COLUMNS, Selector
 from shardwright.core.schema import NOT_IN_SCHEMA, Column, Schema
@@ -102,7 +102,9 @@ def infer(
         selectors.append(Selector(target, target, None))
     used = {selector.path for selector in selectors}
     others = [path for path in profiles if path not in used and selection.takes(path)]
-    binary = sorted(path for path in others if profiles[path].kind == "binary")
+    binary = sorted(
+        path for path in others if profiles[path].kind == "binary" and not profiles[path].is_feature
+    )
     if not selectors and len(binary) == len(others):
         binary = []  # They are all that there is, and so what is wanted.
     selectors += [Selector(path, path, None) for path in others if path not in binary]
@@ -141,7 +143,11 @@ def _without_indexes(path: str, survey: Survey) -> str:
 def _without_empty_parents(profiles: Mapping[str, Profile]) -> dict[str, Profile]:
     """Drops a path that is only ever null or ``[]``, if other rows have fields below it."""
     parents = {path[: dot.start()] for path in profiles for dot in re.finditer(r"\.", path)}
-    return {path: found for path, found in profiles.items() if found.kinds or path not in parents}
+    return {
+        path: found
+        for path, found in profiles.items()
+        if found.kinds or found.is_feature or path not in parents
+    }
 
 
 def _expand(selector: Selector, profiles: Mapping[str, Profile], survey: Survey) -> list[Selector]:
@@ -164,6 +170,13 @@ def _column(selector: Selector, found: Profile, kept: Column | None) -> Column:
         raise ShardwrightError(
             f"the comma in {found.examples['ambiguous']!r}, in column {path}, may mark decimals or "
             "thousands. Pass --decimal , for decimals or --decimal . for thousands."
+        )
+    types = sorted({field_values.STORED_AS[each] for each in found.kinds})
+    if found.is_feature and len(types) > 1 and not (kind or kept):
+        stated = shlex.quote(f"{path}:{'binary' if 'bytes' in types else 'float'}")
+        raise ShardwrightError(
+            f"feature {path} is {' in some records and '.join(types)} in others. "
+            f"Give it one type, as in --feature {stated} --feature '*', or --drop it."
         )
     column = kept or Column(name, path, kind or found.kind, found.is_list)
     if column.type in ("int", "float"):

@@ -32,6 +32,8 @@ class Profile:
 
     kinds: set[Kind] = dataclasses.field(default_factory=set)
     is_list: bool = False
+    is_feature: bool = False
+    """Whether it was read from Examples, and so is kept as it is."""
     notes: set[str] = dataclasses.field(default_factory=set)
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
     """How many values fall into each category.
@@ -47,6 +49,7 @@ class Profile:
     def add(self, other: Self) -> None:
         self.kinds |= other.kinds
         self.is_list |= other.is_list
+        self.is_feature |= other.is_feature
         self.notes |= other.notes
         self.spellings.add(other.spellings)
         for name, count in other.counts.items():
@@ -66,6 +69,8 @@ class Profile:
     def kind(self) -> Kind:
         """The column's type, unless one is stated."""
         kind = field_values.widest(self.kinds)
+        if self.is_feature:
+            return "binary" if kind == "text" else kind
         if kind == "binary" and not self.count("not text"):
             return "text"
         # Warehouses and MongoDB hold ids as decimals, whatever their scale.
@@ -75,6 +80,9 @@ class Profile:
     def see(self, cells: Cells) -> None:
         self.is_list |= cells.sizes is not None and len(cells.rows) > 0
         self.notes |= cells.notes
+        if cells.stored_as is not None:
+            self.is_feature = True
+            self.kinds |= cells.stored_as
         if not len(cells.items):
             return
         self.note("values", len(cells.items))
