@@ -1,5 +1,6 @@
 """The TFRecord container: a length, its checksum, the record, its checksum."""
 
+import contextlib
 import functools
 import io
 import struct
@@ -19,6 +20,15 @@ OVERHEAD = _HEADER.size + _FOOTER.size
 MAX_RECORD = 2**31 - 1
 _MASK = 0xA282EAD8
 _READ = 16 * 1024 * 1024
+HEADER_SIZE = _HEADER.size
+MISMATCH = "the record does not match its checksum"
+
+# A record as it is stored: its length with a checksum, itself, and its own checksum.
+Frame = tuple[bytes, bytes, bytes]
+
+
+class TooLongError(StreamError):
+    """A record's length is sound, and past a limit."""
 
 
 def _masked_crc(data: bytes) -> int:
@@ -55,6 +65,22 @@ def _detect(head: bytes) -> Compression:
     if len(head) >= 2 and head[0] & 0x8F == 0x08 and int.from_bytes(head[:2]) % 31 == 0:
         return "zlib"
     return "none"
+
+
+def compression_of(stream: IO[bytes]) -> Compression:
+    """From the first bytes of a stream, which is left at its start."""
+    head = stream.read(_HEADER.size)
+    stream.seek(0)
+    return _detect(head)
+
+
+def starts_with_record(stream: IO[bytes]) -> bool:
+    """Whether it starts, once unpacked, with a length and its checksum. It is left at its start."""
+    head = b""
+    with contextlib.suppress(StreamError):
+        head = decompressed(stream, compression_of(stream)).read(_HEADER.size)
+    stream.seek(0)
+    return _is_header(head)
 
 
 class _Source(io.RawIOBase):
@@ -94,7 +120,9 @@ class Reader:
         offset = index = 0
         try:
             while head := content.read(_HEADER.size):
-                record = _read_record(content, head, first=index == 0)
+                record = checked(read_frame(content, head, first=index == 0))
+                if record is None:
+                    raise StreamError(MISMATCH)
                 yield record
                 offset += len(record) + OVERHEAD
                 index += 1
@@ -105,20 +133,26 @@ class Reader:
             raise ShardwrightError(f"{self._path}: record {index} at {place}: {error}") from None
 
 
-def _read_record(content: IO[bytes], head: bytes, first: bool) -> bytes:
+def read_frame(content: IO[bytes], head: bytes, first: bool, limit: int = MAX_RECORD) -> Frame:
+    """The frame that starts with ``head``. Raises `StreamError` if its end cannot be found."""
     if not _is_header(head):
         cause = "the length is cut short" if len(head) < _HEADER.size else "the length is damaged"
         raise StreamError(cause + (", or this is not a TFRecord file" if first else ""))
     length = _HEADER.unpack(head)[0]
-    if length > MAX_RECORD:
-        raise StreamError(f"a record of {length:,} bytes is past the limit of 2 GiB")
+    if length > limit:
+        most = "2 GiB" if limit == MAX_RECORD else f"{limit >> 20} MiB"
+        raise TooLongError(f"a record of {length:,} bytes is past the limit of {most}")
     record = content.read(length) if length <= _READ else b"".join(_pieces(content, length))
     footer = content.read(_FOOTER.size)
     if len(footer) < _FOOTER.size:
         raise StreamError("the file ends inside the record")
-    if footer != _FOOTER.pack(_masked_crc(record)):
-        raise StreamError("the record does not match its checksum")
-    return record
+    return head, record, footer
+
+
+def checked(frame: Frame) -> bytes | None:
+    """A frame's record, or None if it does not match its checksum."""
+    _, record, footer = frame
+    return record if footer == _FOOTER.pack(_masked_crc(record)) else None
 
 
 def _pieces(content: IO[bytes], length: int) -> Iterator[bytes]:
