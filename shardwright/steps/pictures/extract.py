@@ -12,7 +12,7 @@ from shardwright.core.fields import ALL_OTHERS, PICTURE, Selector, Unreadable
 from shardwright.core.step import Remark, Result
 from shardwright.core.wording import some
 from shardwright.dataset.manifest import CORRECTED, picture_names
-from shardwright.steps.pictures import features, pictures, resizing
+from shardwright.steps.pictures import features, pictures, resizing, siblings
 from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.other_fields import OtherFields
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
@@ -40,14 +40,17 @@ class ExtractPictures:
     ) -> None:
         """The arguments before ``defaults`` are the flags of ``shardwright images``."""
         self._image, self._check, self._resize = image, check, resize
+        self._of_examples = defaults.keeps_name
         self.names = picture_names(image if defaults.keeps_name else PICTURE)
         feature = [*feature, ALL_OTHERS] if defaults.keeps_others else feature
         selectors = features.selectors(feature, target)
         self._others = None
         if ALL_OTHERS in feature:
-            taken = [image, PICTURE, *(each.path for each in selectors)]
-            self._others = OtherFields(taken, [*drop, *defaults.drop])
+            taken = [image, self.names.data, *(each.path for each in selectors)]
+            self._others = OtherFields(taken, [*drop, *defaults.drop], self._of_examples)
         self._parent, _, self._field = image.rpartition(".")
+        if self._of_examples:  # They are flat, whatever dots their names have.
+            self._parent, self._field = "", image
         # A field that stands beside the picture, such as imgs.caption, describes that one picture.
         self._shared: list[Selector] = []
         self._beside: list[Selector] = []
@@ -86,6 +89,8 @@ class ExtractPictures:
         self, document: Mapping[str, Any], own: Sequence[_Found], row: int, result: Result
     ) -> dict[str, Any] | None:
         try:
+            if self._of_examples and len(own) > 1:  # Its lists may have an item for each.
+                raise MisfitError(f"{self._image} has {len(own)} values. To keep them, use table")
             named = _features(document, self._shared)
             return self._others(document, own[0][0], named) if self._others else named
         except MisfitError as error:
@@ -101,7 +106,7 @@ class ExtractPictures:
             try:
                 row = shared | _features(holder, self._beside) if self._beside else shared.copy()
                 picture = self._picture(data)
-                correction = self._correction(row, picture) if self._others else None
+                correction = self._reconcile(row, data, picture, result) if self._others else None
             except (MisfitError, BadPictureError) as error:
                 result.rejects.append(Remark(first + index, str(error), {"picture": index}))
                 continue
@@ -117,13 +122,31 @@ class ExtractPictures:
             sound.append(picture)
         return sound
 
-    def _correction(self, row: Mapping[str, Any], picture: Picture) -> str | None:
+    def _reconcile(
+        self, row: dict[str, Any], data: bytes, picture: Picture, result: Result
+    ) -> str | None:
+        """Makes a row's own features fit its picture. Gives what was wrong with its size."""
+        if not self._of_examples:
+            faults = self._wrong_sizes(row, picture)
+            return None if self._resize else faults
+        if picture.data == data:
+            return self._wrong_sizes(row, picture)
+        before = pictures.check(data, "header") if self._resize else picture
+        faults = self._wrong_sizes(row, before)
+        if self._resize:
+            result.observed.warnings += siblings.check_places(row, before, picture)
+        row |= siblings.updated(row, self.names.data, picture)
+        return faults
+
+    def _wrong_sizes(self, row: Mapping[str, Any], picture: Picture) -> str | None:
         """What is wrong with a size that the row has of its own. The picture's replaces it."""
         faults = []
         for name, real in zip(self.names[1:], picture[1:3], strict=True):
-            if not isinstance(stated := row.get(name, real), int | float) or stated % 1:
+            if isinstance(stated := row.get(name, []), list) and not stated:
+                continue
+            if not isinstance(stated, int | float) or stated % 1:
                 raise MisfitError(f"{name} is not a size in pixels. --drop it, or rename it")
-            if stated != real and not self._resize:
+            if stated != real:
                 faults.append(f"its {name} was given as {stated}, and is {real}")
         return "; ".join(faults) or None
 

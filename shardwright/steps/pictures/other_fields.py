@@ -8,10 +8,13 @@ from shardwright.core.field_values import MisfitError
 
 
 class OtherFields:
-    def __init__(self, taken: Sequence[str], dropped: Sequence[str]) -> None:
-        """Both are paths: those that become other features, and those that become none."""
+    def __init__(self, taken: Sequence[str], dropped: Sequence[str], is_flat: bool = False) -> None:
+        """Both are paths: those that become other features, and those that become none.
+
+        If documents are flat, as Examples are, ``a.b`` is no part of ``a``, and not taken with it.
+        """
         self._unwanted = (*taken, *dropped)
-        self._below = tuple(f"{path}." for path in self._unwanted)
+        self._below = tuple(f"{path}." for path in (dropped if is_flat else self._unwanted))
 
     def __call__(
         self, document: Mapping[str, Any], picture: Any, named: dict[str, Any]
