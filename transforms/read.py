@@ -91,7 +91,9 @@ class Read(beam.PTransform):
             return settings
         storage.connect(pipeline.options, patterns := Request.of(settings).patterns)
         format = autodetect.format_of(patterns, STORAGE, names_field=True)
-        is_own = format in (autodetect.PICTURES, autodetect.WEBDATASET, "tfrecord")
+        is_own = format in (autodetect.PICTURES, autodetect.WEBDATASET) or (
+            format == autodetect.TFRECORD and autodetect.are_tfrecords(patterns, STORAGE)
+        )
         return settings.model_copy(update={"format": format}) if is_own else settings
 
 

@@ -40,7 +40,8 @@ class BatchesToExamples(beam.PTransform):
         if self.unlabelled:
             batches |= steps.apply("DropUnlabelled", self.unlabelled, destination)
         if self.tfds and self.flow.pictures:
-            convert = functools.partial(for_tfds.convert, self.flow.pictures.names.data)
+            names, defaults = self.flow.pictures.names, self.flow.pictures.defaults
+            convert = functools.partial(for_tfds.convert, names.data, defaults.keeps_name)
             batches |= steps.apply("ConvertForTfds", convert, destination)
         if self.keys:
             batches |= steps.apply("TakeKeys", self.keys, destination)

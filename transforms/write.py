@@ -73,7 +73,7 @@ class WriteDataset(beam.PTransform):
         _tell_earlier_steps(flow, run, settings, encode.key_when_read, traits.workers)
         listing, to = _list_inputs(flow, run, self._supervisor), flow.destination
         if listing and listing.splits and settings.split:
-            mixed = f"--split has divided the pictures of {some(list(listing.splits))} anew."
+            mixed = f"--split has divided the records of {some(list(listing.splits))} anew."
             spec = dataclasses.replace(spec, warnings=[mixed])
         elif listing and listing.splits:
             spec = dataclasses.replace(spec, splits=listing.splits)

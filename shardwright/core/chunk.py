@@ -34,6 +34,8 @@ class InputFile:
     """How many bytes of work one of its bytes stands for. More, if its rows name pictures."""
     batch_rows: int | None = None
     """If its rows name pictures: how many of them a batch may have."""
+    split: str | None = None
+    """If the input comes divided by files: the split that all its rows are in."""
 
     @property
     def is_stored(self) -> bool:

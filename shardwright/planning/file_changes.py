@@ -69,7 +69,7 @@ class Watcher:
 
     def _combined(self, file: InputFile, describe: Callable[[str], str]) -> str:
         """For a plain file, just what ``describe`` says of it. It does not depend on a folder."""
-        own = describe(file.path) if file.is_stored else ""
+        own = describe(file.path) + (file.split or "") if file.is_stored else ""
         if not (file.members or self.options.image_path):
             return own
         checksum = checksums.Checksum(own.encode())

@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from shardwright.core import progress
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError, UsageError
-from shardwright.sources import archives, registry, webdataset
+from shardwright.sources import archives, inputs, registry, webdataset
 from shardwright.sources.bson import archives as dump_archives
 from shardwright.sources.bson import framing, mongodump
 from shardwright.sources.pictures import file_names
 from shardwright.sources.source import ReadOptions, explaining
+from shardwright.sources.tfrecord import file_names as tfrecord_names
 from shardwright.storage import Storage
 from shardwright.storage.folders import FileInfo
 from shardwright.tfrecord.compression import StreamError, decompressed
 
-BSON, PICTURES, WEBDATASET = "bson", "pictures", "webdataset"
+BSON, PICTURES, WEBDATASET, TFRECORD = "bson", "pictures", "webdataset", "tfrecord"
 # Of the files that a glob matches, this many decide.
 _JUDGED = 1000
 
@@ -34,7 +35,8 @@ def format_of(patterns: Sequence[str], storage: Storage, names_field: bool = Fal
         if "/." in f"/{name}" or name.endswith("/"):
             return "/." not in f"/{name}"
         progress.find(1)
-        counts[kind := _by_name(name)] += 1
+        kind = _by_name(name) or TFRECORD * tfrecord_names.is_data(folder, name, storage)
+        counts[kind] += 1
         return kind == BSON or (kind == WEBDATASET and counts[kind] == 1)
 
     for pattern in patterns[:_JUDGED]:
@@ -49,12 +51,20 @@ def format_of(patterns: Sequence[str], storage: Storage, names_field: bool = Fal
         return BSON
     tables = [kind for kind, count in counts.most_common() if count and kind in registry.TABLES]
     if tables and (names_field or not (counts[PICTURES] or tars)):
-        return min(tables, key=lambda kind: kind in ("csv", "json"))  # Those hold no bytes.
+        kind = min(tables, key=lambda kind: kind in ("csv", "json"))  # Those hold no bytes.
+        own = [file for file in named if _by_name(file.path) == kind]
+        return _by_head(own[0], storage) if own and registry.TABLES[kind].shares_names else kind
     if tars and counts[WEBDATASET] > counts[PICTURES] and _is_webdataset(tars[0], storage):
         return WEBDATASET
     if tars or counts[PICTURES]:
         return PICTURES
     return _by_head(named[0], storage) if named else BSON
+
+
+def are_tfrecords(patterns: Sequence[str], storage: Storage) -> bool:
+    """Whether ``shardwright table`` would read nothing else."""
+    files = inputs.find(patterns, storage).files
+    return all(_by_name(file.path) in (TFRECORD, "") for file in files)
 
 
 def _by_name(path: str) -> str:

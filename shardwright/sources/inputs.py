@@ -12,6 +12,8 @@ from shardwright.core.wording import some
 from shardwright.sources import registry, warehouses
 from shardwright.sources.bson import mongodump
 from shardwright.sources.listing import Listing
+from shardwright.sources.tfrecord import file_names as tfrecord_names
+from shardwright.sources.tfrecord.datasets import Datasets
 from shardwright.storage import Storage, folders
 from shardwright.storage.folders import FileInfo, common_folder, start_folder
 
@@ -25,6 +27,7 @@ _BOOKKEEPING = "an engine's marker, log or unfinished work"
 _UNCOMMITTED = "unfinished or replaced, as the engine's log says"
 _OTHER_FORMAT = "not named as a format that is read"
 _LATER_FORMAT = "Arrow or TFRecord, in a folder that has other tables"
+_NO_DATA = "describes the TFRecord files beside it"
 _NOT_THE_COLLECTION = "not the collection's documents"
 
 
@@ -46,6 +49,8 @@ def find(
     matched = [file for found in by_pattern.values() for file in found]
     markers = {file.path for file in matched if warehouses.is_bookkeeping(file.path[len(base) :])}
     matched = search.without(matched, markers, _BOOKKEEPING)
+    datasets = search.datasets(matched)
+    matched = search.without(matched, datasets.descriptions, _NO_DATA)
     own = f"{output}/"
     if output and search.reads_tables:
         # A dataset has JSON files too, which a folder or a glob of the next build would find.
@@ -73,7 +78,8 @@ def find(
     warnings = []
     if names := some(sorted(path for path, why in left_out.items() if why == _LATER_FORMAT)):
         warnings.append(f"{names}: left out, as the folder has other tables. Name it to read it.")
-    return Listing(files, warnings, left_out)
+    listing = Listing(files, warnings, left_out)
+    return datasets.divided(listing, matched) if search.reads_tables else listing
 
 
 def match(patterns: Iterable[str], suffixes: tuple[str, ...], storage: Storage) -> list[InputFile]:
@@ -108,11 +114,18 @@ class _Search:
         hidden = {f"{start}/{name}" for name in warehouses.hidden_from_engines(names + marked)}
         if not all(file.path in hidden for file in found):
             found = self.without(found, hidden, _BOOKKEEPING)
+        found = self.without(found, self.datasets(found).descriptions, _NO_DATA)
+        records = {f.path for f in found if f.found_in and tfrecord_names.may_be_data(f.path)}
+        if len(records) < len(found):
+            found = self.without(found, records, _LATER_FORMAT)
         first = (*_with_gz(_FIRST_SUFFIXES), *mongodump.SUFFIXES)
         later = {file.path for file in found if file.found_in and not _ends(file.path, first)}
         if len(later) < len(found):
             found = self.without(found, later, _LATER_FORMAT)
         return found
+
+    def datasets(self, files: list[FileInfo]) -> Datasets:
+        return Datasets(files, self.left_out, self.storage)
 
     def without(self, files: list[FileInfo], paths: set[str], reason: str) -> list[FileInfo]:
         if not paths:
@@ -122,6 +135,11 @@ class _Search:
             raise ShardwrightError(f"there is only {some(sorted(paths))}, which is {reason}.")
         return kept
 
+    def _is_data(self, folder: str, name: str) -> bool:
+        if _ends(name, self.suffixes):
+            return True
+        return ".tfrecord" in self.suffixes and tfrecord_names.is_data(folder, name, self.storage)
+
     def _is_wanted(self, folder: str, name: str) -> bool:
         if self.reads_tables:
             warehouses.refuse_log(folder, name)
@@ -129,7 +147,7 @@ class _Search:
             reason = _BOOKKEEPING
         elif "/." in f"/{name}":
             reason = _HIDDEN
-        elif name.endswith("/") or _ends(name, self.suffixes):
+        elif name.endswith("/") or self._is_data(folder, name):
             return True
         else:
             reason = _OTHER_FORMAT

@@ -199,6 +199,7 @@ def _batch(
     if count and source.options.image_path:
         names = paths.names(rows, source.options.image_path)
     names, splits = (items and items[:count] for items in (names, rows.splits))
+    splits = [source.file.split] * count if source.file.split else splits
     ids = RowIds(rows.positions[:count], source.file, source.measure, names=names, splits=splits)
     batch = Batch(id, number, rows, ids, Stats(warnings=warnings), span)
     return step.counted_as_read(batch, rows.unreadable)

@@ -11,27 +11,26 @@ from shardwright.sources.json import JsonSource, looks_like_json
 from shardwright.sources.parquet import ParquetSource
 from shardwright.sources.pictures.source import PictureSource
 from shardwright.sources.source import ReadOptions, Source
+from shardwright.sources.tfrecord.source import TFRecordSource
 from shardwright.sources.webdataset import WebDatasetSource
 
 # The formats that a file's name or signature can tell.
 TABLES: dict[str, type[Source]] = {
     source.name: source
-    for source in (CsvSource, JsonSource, ParquetSource, BsonSource, ArrowSource)
+    for source in (CsvSource, JsonSource, ParquetSource, BsonSource, ArrowSource, TFRecordSource)
 }
 # The others are read only where a format is named.
 SOURCES: dict[str, type[Source]] = {
     **TABLES,
     **{source.name: source for source in (PictureSource, WebDatasetSource)},
 }
-_LONGEST_SIGNATURE = 16
 
 
 def by_name(file: InputFile, format: str | None) -> type[Source] | None:
     """The source that ``format`` names, or else the one that the file's suffix does."""
     if format := BsonSource.name if file.collection else format:
         return SOURCES[format]
-    name = file.path.lower().removesuffix(".gz")
-    return next((source for source in TABLES.values() if name.endswith(source.suffixes)), None)
+    return next((source for source in TABLES.values() if source.is_named(file.path)), None)
 
 
 def pick(file: InputFile, stream: IO[bytes], options: ReadOptions) -> type[Source]:
@@ -40,14 +39,8 @@ def pick(file: InputFile, stream: IO[bytes], options: ReadOptions) -> type[Sourc
     # BSON starts with a length, which can spell any signature.
     if named and (options.format or named is BsonSource):
         return named
-    head = stream.read(_LONGEST_SIGNATURE)
-    stream.seek(0)
-    signed = (
-        source
-        for source in TABLES.values()
-        if source.signature and head.startswith(source.signature)
-    )
-    if found := next(signed, named):
+    signed = (source for source in TABLES.values() if source.recognizes(file, stream, options))
+    if found := next(signed, None if named and named.shares_names else named):
         return found
     is_json = looks_like_json(lines.read_head(file, stream, options.encoding))
     return JsonSource if is_json else CsvSource

@@ -72,6 +72,8 @@ class Source:
     """Each may be followed by ``.gz``."""
     signature: ClassVar[bytes] = b""
     """How such a file starts, if that tells it from all others."""
+    shares_names: ClassVar[bool] = False
+    """Whether files of other formats have such names too, so that only `recognizes` can tell."""
     measure: ClassVar[Measure] = "row"
     guesses_starts: ClassVar[bool] = False
     """Whether it can read a span that was not aligned."""
@@ -88,6 +90,18 @@ class Source:
     def find(cls, search: Search) -> Listing | None:
         """The inputs, for a format whose inputs are not simply the files with its suffixes."""
         return None
+
+    @classmethod
+    def is_named(cls, path: str) -> bool:
+        """Whether a file's name is one of this format."""
+        return path.lower().removesuffix(".gz").endswith(cls.suffixes)
+
+    @classmethod
+    def recognizes(cls, file: InputFile, stream: IO[bytes], options: ReadOptions) -> bool:
+        """Whether the content is of this format, whatever the name. The stream is rewound."""
+        head = stream.read(len(cls.signature))
+        stream.seek(0)
+        return bool(head) and head == cls.signature
 
     @classmethod
     def needs_aligning(cls, file: InputFile) -> bool:

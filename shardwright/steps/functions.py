@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from shardwright.core.batch import Batch, pick
+from shardwright.core.example import EmptyList
 from shardwright.core.fields import MAX_DEPTH
 from shardwright.core.step import REASON_MARK, Remark, Result
 from shardwright.steps.documents import name_of
@@ -64,7 +65,7 @@ def _copied(value: Any, depth: int = MAX_DEPTH) -> Any:
         if _IMMUTABLE.issuperset(map(type, value)):
             return value[:]
         return type(value)(_copied(item, depth - 1) for item in value)
-    return value.copy() if isinstance(value, np.ndarray | bytearray) else value
+    return value.copy() if isinstance(value, np.ndarray | bytearray | EmptyList) else value
 
 
 def _call(function: Callable[[Row], Any], batch: Batch, result: Result) -> dict[int, Any]:

@@ -2,13 +2,13 @@
 
 from shardwright.core.batch import Batch
 from shardwright.core.step import Remark, Result
-from shardwright.steps.pictures import pictures
+from shardwright.steps.pictures import pictures, siblings
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
 
 _UNREAD = {b"GIF8": "GIF", b"RIFF": "WebP"}
 
 
-def convert(feature: str, batch: Batch) -> Result:
+def convert(feature: str, has_siblings: bool, batch: Batch) -> Result:
     """The step that re-encodes such pictures in a feature as PNG. They must be checked ones."""
     checked: list[Picture | None] = []
     result, children = Result([], pictures=checked), batch.ids.children
@@ -23,6 +23,7 @@ def convert(feature: str, batch: Batch) -> Result:
                 continue
             result.repairs.append(Remark(index, picture.repair or fault, details))
             row = {**row, feature: picture.data}
+            row |= siblings.updated(row, feature, picture) if has_siblings else {}
         result.rows.append(row)
         checked.append(picture)
     return result
