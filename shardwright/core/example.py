@@ -8,7 +8,7 @@ import functools
 import numbers
 import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,48 @@ _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
 INT64_RANGE = range(-(2**63), 2**63)
 
 FeatureType = Literal["int64", "float", "bytes"]
+_LIST_TAGS = {"bytes": _FIRST, "float": _SECOND, "int64": _THIRD}
+
+
+class EmptyList(list[Any]):
+    """A ``[]`` whose feature has a type all the same, as the boxes of a picture without any.
+
+    A plain ``[]`` is written as a feature of no type. Once it has items, they decide its type.
+    """
+
+    def __init__(self, type: FeatureType) -> None:
+        self.type = type
+
+    def copy(self) -> list[Any]:
+        return list(self) or EmptyList(self.type)
+
+
+class StoredNaN(float):
+    """A NaN that an Example holds. Any other NaN is a gap; this is a value, and keeps its bits."""
+
+    bits: bytes
+
+    @classmethod
+    def of(cls, bits: bytes) -> Self:
+        value = cls(*struct.unpack("<f", bits))
+        value.bits = bits
+        return value
+
+
+def pack_floats(values: Sequence[float]) -> bytes:
+    """As float32, the way a FloatList holds them."""
+    if StoredNaN not in map(type, values):
+        return struct.pack(f"<{len(values)}f", *values)
+    return b"".join(v.bits if isinstance(v, StoredNaN) else struct.pack("<f", v) for v in values)
+
+
+def unpack_floats(packed: bytes) -> list[float]:
+    """The inverse of `pack_floats`."""
+    numbers = np.frombuffer(packed, "<f4")
+    values: list[float] = numbers.tolist()
+    for at in np.flatnonzero(np.isnan(numbers)).tolist():
+        values[at] = StoredNaN.of(packed[4 * at : 4 * at + 4])
+    return values
 
 
 def encode(features: Mapping[str, Any]) -> bytes:
@@ -50,6 +92,11 @@ def before_list(name: str, type: str, length: int) -> bytes:
     for tag in (*tags, _field(_FIRST, name.encode()) + _SECOND, _FIRST):
         prefix = tag + _length(len(prefix) + length) + prefix
     return prefix
+
+
+def empty_list(name: str, type: FeatureType) -> bytes:
+    """The wire bytes of a feature that is an `EmptyList`."""
+    return _entry(name, _feature(name, EmptyList(type)))
 
 
 def before_item(length: int) -> bytes:
@@ -106,14 +153,14 @@ def _feature(name: str, value: Any) -> bytes:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     values: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
-    if not values:
-        return b""  # A Feature of no kind parses as an empty list of any kind.
+    if not values:  # A Feature of no kind parses as an empty list of any kind.
+        return _field(_LIST_TAGS[value.type], b"") if isinstance(value, EmptyList) else b""
     if all(isinstance(item, bytes | str) for item in values):
         items = (item.encode() if isinstance(item, str) else item for item in values)
         return _field(_FIRST, b"".join(_field(_FIRST, item) for item in items))
     if all(isinstance(item, numbers.Integral) for item in values):
         return _field(_THIRD, _field(_FIRST, b"".join(_int64(name, int(item)) for item in values)))
     if all(isinstance(item, numbers.Real) for item in values):
-        return _field(_SECOND, _field(_FIRST, struct.pack(f"<{len(values)}f", *values)))
+        return _field(_SECOND, _field(_FIRST, pack_floats(values)))
     kinds = " and ".join(sorted({type(item).__name__ for item in values}))
     raise TypeError(f"feature {name!r}: an Example cannot hold {kinds}")
