@@ -30,22 +30,22 @@ class Compressor:
 
     def compress(self, data: bytes) -> bytes:
         """Takes more of the stream, and returns whatever output is ready."""
+        if not (deflate := self._deflate):
+            return data
         self._pending += data
         if len(self._pending) < _BLOCK:
             return b""
         whole = len(self._pending) // _BLOCK * _BLOCK
         with memoryview(self._pending) as view:
-            output = [self._block(view[at : at + _BLOCK]) for at in range(0, whole, _BLOCK)]
+            output = [deflate.compress(view[at : at + _BLOCK]) for at in range(0, whole, _BLOCK)]
         del self._pending[:whole]
         return b"".join(output)
 
     def flush(self) -> bytes:
         """Ends the stream."""
-        rest = self._block(memoryview(self._pending))
-        return rest + self._deflate.flush() if self._deflate else rest
-
-    def _block(self, block: memoryview) -> bytes:
-        return self._deflate.compress(block) if self._deflate else bytes(block)
+        if not self._deflate:
+            return b""
+        return self._deflate.compress(self._pending) + self._deflate.flush()
 
 
 class StreamError(Exception):

@@ -126,16 +126,14 @@ class ExtractPictures:
         self, row: dict[str, Any], data: bytes, picture: Picture, result: Result
     ) -> str | None:
         """Makes a row's own features fit its picture. Gives what was wrong with its size."""
-        if not self._of_examples:
-            faults = self._wrong_sizes(row, picture)
-            return None if self._resize else faults
-        if picture.data == data:
+        if picture.data == data or not (self._of_examples or row.keys() & self.names):
             return self._wrong_sizes(row, picture)
         before = pictures.check(data, "header") if self._resize else picture
         faults = self._wrong_sizes(row, before)
-        if self._resize:
-            result.observed.warnings += siblings.check_places(row, before, picture)
-        row |= siblings.updated(row, self.names.data, picture)
+        if self._of_examples:
+            if self._resize:
+                result.observed.warnings += siblings.check_places(row, before, picture)
+            row |= siblings.updated(row, self.names.data, picture)
         return faults
 
     def _wrong_sizes(self, row: Mapping[str, Any], picture: Picture) -> str | None:
