@@ -1,0 +1,1 @@
+"""Annotations for object detection. Each format gives one document for each picture."""

@@ -1,0 +1,46 @@
+"""Reads the files in which YOLO's classes are named: a name on each line, or ``data.yaml``."""
+
+import re
+
+import yaml
+
+from shardwright.sources.detection import annotations
+
+YAML = (".yaml", ".yml")
+SUFFIXES = (".txt", ".names", ".labels", *YAML)
+_LIST = re.compile(r"_?classes\.txt|.*\.names|_darknet\.labels", re.IGNORECASE)
+
+
+def may_hold(name: str) -> bool:
+    """Whether a file of this name is worth a look."""
+    return bool(_LIST.fullmatch(name)) or name.lower().endswith(YAML)
+
+
+def parse(content: bytes, path: str) -> dict[int, str]:
+    """Each name by its number, from 0. Empty for a YAML file without any. Raises `ValueError`."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text. Save it as that") from None
+    if path.lower().endswith(YAML):
+        return _of_yaml(text)
+    lines = text.rstrip().splitlines()
+    if blank := [number for number, line in enumerate(lines, start=1) if not line.strip()]:
+        raise ValueError(f"line {blank[0]} is blank, so the numbers after it are unclear. Fill it")
+    return dict(enumerate(map(annotations.class_name, lines)))
+
+
+def _of_yaml(text: str) -> dict[int, str]:
+    if not re.search(r"\bnames\b", text):
+        return {}
+    try:
+        content = yaml.load(text, yaml.BaseLoader)  # It reads only text, so no is not false.
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError(f"it is not sound YAML: {' '.join(str(error).split())}") from None
+    names = content.get("names") if isinstance(content, dict) else None
+    if isinstance(names, list):
+        return dict(enumerate(map(annotations.class_name, names)))
+    if isinstance(names, dict) and not all(map(str.isdecimal, names)):
+        raise ValueError("its names need numbers as their keys, as in 0: person")
+    numbered = names.items() if isinstance(names, dict) else ()
+    return {int(number): annotations.class_name(name) for number, name in numbered}
