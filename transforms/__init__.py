@@ -7,6 +7,7 @@ transforms work on single ``(key, value)`` elements, for a pipeline that ends in
 from shardwright.core import installation as _installation
 
 with _installation.explaining_imports():
+    from transforms.detection import ExtractBoxes, ReadAnnotations
     from transforms.elements import DecodeImages, Place, ReadFromBson, ReadTable, ToExamples
     from transforms.images import ExtractImages
     from transforms.read import Read
@@ -15,11 +16,13 @@ with _installation.explaining_imports():
 
 __all__ = [
     "DecodeImages",
+    "ExtractBoxes",
     "ExtractImages",
     "FilterRows",
     "MapRows",
     "Place",
     "Read",
+    "ReadAnnotations",
     "ReadFromBson",
     "ReadTable",
     "ToExamples",

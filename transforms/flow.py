@@ -17,7 +17,7 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.core.batch import Batch
 from shardwright.core.errors import Failure, UsageError
-from shardwright.dataset.manifest import PictureNames
+from shardwright.dataset.manifest import Classes, PictureNames
 from shardwright.dataset.runs import Run
 from shardwright.planning.request import Request
 from shardwright.steps.pictures.features import Check, Defaults
@@ -80,6 +80,13 @@ class Pictures:
 
 
 @dataclasses.dataclass(frozen=True)
+class Boxes:
+    label_map: Classes
+    warnings: Sequence[str]
+    """About how the classes got their ids."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Flow:
     """What has been done to the batches of a PCollection."""
 
@@ -95,6 +102,8 @@ class Flow:
     named_features: Sequence[str] = ()
     pictures: Pictures | None = None
     """None unless a step has checked pictures in the rows."""
+    boxes: Boxes | None = None
+    """None unless a step has given the rows the features of boxes."""
     is_mapped: bool = False
     """Whether a user's function decides which features there are."""
 

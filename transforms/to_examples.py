@@ -6,6 +6,7 @@ import functools
 import apache_beam as beam
 
 from shardwright.sources.keys import DEFAULT_KEY
+from shardwright.steps.boxes.finish import FinishBoxes
 from shardwright.steps.documents import TakeKeys
 from shardwright.steps.pictures import for_tfds
 from shardwright.steps.splitting import AssignSplits, KeepSplits
@@ -35,16 +36,19 @@ class BatchesToExamples(beam.PTransform):
         return self.splits.split_key or DEFAULT_KEY
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        destination = self.flow.destination
+        destination, boxes = self.flow.destination, self.flow.boxes
         batches = steps.recheck_pictures(batches, self.flow)  # A plain Beam step may come before.
-        if self.unlabelled:
+        if self.unlabelled and not boxes:
             batches |= steps.apply("DropUnlabelled", self.unlabelled, destination)
         if self.tfds and self.flow.pictures:
             convert = functools.partial(for_tfds.convert, self.flow.pictures.names.data)
             batches |= steps.apply("ConvertForTfds", convert, destination)
+        if boxes:
+            finish = FinishBoxes(boxes.label_map, drop_unlabelled=bool(self.unlabelled))
+            batches |= steps.apply("FinishBoxes", finish, destination)
         if self.keys:
             batches |= steps.apply("TakeKeys", self.keys, destination)
-        batches |= steps.apply("ToExamples", Encode(self.target), destination)
+        batches |= steps.apply("ToExamples", Encode(self.target, bool(boxes)), destination)
         if self.labels:
             batches |= steps.apply("CheckLabels", self.labels, destination)
         if self.splits:

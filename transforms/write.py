@@ -8,6 +8,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from shardwright.core import boxes
 from shardwright.core.errors import Failure, UsageError
 from shardwright.core.examples import DEFAULT_SPLIT
 from shardwright.core.wording import some
@@ -74,7 +75,7 @@ class WriteDataset(beam.PTransform):
         listing, to = _list_inputs(flow, run, self._supervisor), flow.destination
         if listing and listing.splits and settings.split:
             mixed = f"--split has divided the pictures of {some(list(listing.splits))} anew."
-            spec = dataclasses.replace(spec, warnings=[mixed])
+            spec = dataclasses.replace(spec, warnings=[*spec.warnings, mixed])
         elif listing and listing.splits:
             spec = dataclasses.replace(spec, splits=listing.splits)
             encode.splits = KeepSplits(listing.splits)
@@ -106,7 +107,7 @@ class WriteDataset(beam.PTransform):
         self, flow: Flow, settings: OutputSettings, spec: Specification
     ) -> BatchesToExamples:
         labels = None
-        if spec.classes and settings.classes and settings.target:
+        if spec.classes and settings.classes and settings.target and not flow.boxes:
             known = set(map(str, spec.classes.values))
             labels = RejectUnknownLabels(known, settings.target, settings.classes)
         late = TakeKeys(self._split_key) if self._split_key and flow.is_mapped else None
@@ -120,7 +121,14 @@ class WriteDataset(beam.PTransform):
             raise UsageError("Read and WriteDataset have different split keys. Give only one.")
         check_split_key(split_key, bool(settings.split))
         target, classes = settings.target, None
-        if settings.classes:
+        options = {**flow.options, **recorded(settings), "split_key": split_key}
+        if flow.boxes:
+            classes, options["classes"] = flow.boxes.label_map, flow.options["classes"]
+            if target != boxes.LABEL or settings.classes not in (None, options["classes"]):
+                raise UsageError(
+                    "boxes are their own target, and ExtractBoxes takes their classes."
+                )
+        elif settings.classes:
             classes = class_lists.read(settings.classes, target or "")
         named = [target] if target and not _is_default_target(flow, target) else []
         has_schema = not (flow.is_mapped or (flow.pictures and not flow.options.get("image_path")))
@@ -136,8 +144,10 @@ class WriteDataset(beam.PTransform):
             named_features=list(dict.fromkeys([*flow.named_features, *named])),
             dedupe=settings.dedupe,
             tfds=settings.tfds,
-            options={**flow.options, **recorded(settings), "split_key": split_key},
+            options=options,
             inherited=self._inherited(parent) if parent else None,
+            warnings=flow.boxes.warnings if flow.boxes else (),
+            has_boxes=bool(flow.boxes),
         )
 
     def _inherited(self, parent: str) -> Inherited:

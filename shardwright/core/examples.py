@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Self
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,12 +15,19 @@ DEFAULT_SPLIT = "train"
 Label = int | str
 
 
+def classes_in(labels: Sequence[Any]) -> Iterable[Label | None]:
+    """The items of `Examples.labels`, with the class of each box in place of a picture's tuple."""
+    if labels and isinstance(labels[0], tuple | list):
+        return itertools.chain.from_iterable(labels)
+    return labels
+
+
 @dataclasses.dataclass(frozen=True)
 class Examples:
     records: Sequence[bytes]
     """A list, or a sequence that has ``take``."""
-    labels: list[Label | None] | None = None
-    """The target's values, if they are classes: one whole number or text a record."""
+    labels: Sequence[Label | tuple[Label, ...] | None] | None = None
+    """The target's values, if they are classes: a whole number or text for each record or box."""
     split_names: Sequence[str] = (DEFAULT_SPLIT,)
     splits: Indexes | None = None
     """For each record: the index of its split's name. None if there is only one."""

@@ -1,19 +1,24 @@
-"""Reads what ``--classes`` names: a CSV file of classes, or a dataset whose classes to reuse."""
+"""Reads what ``--classes`` names: a file of classes, or a dataset whose classes to reuse."""
 
 import collections
 import contextlib
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from shardwright.core import boxes
 from shardwright.core.errors import ShardwrightError
-from shardwright.dataset import versions
+from shardwright.dataset import label_maps, versions
 from shardwright.dataset.classes import MAX_CLASSES
 from shardwright.dataset.manifest import Classes, Level
+from shardwright.sources.detection import class_names
+from shardwright.sources.detection.annotations import class_name
 from shardwright.storage import Storage, folders
 
 _DELIMITERS = ",;\t|"
+_TABLES = (".csv", ".tsv")
+_NAME_COLUMNS = ("name", "class_name", "class", "label", "category")
 _MAX_BYTES = 500_000_000
 
 _Row = tuple[int, list[str]]
@@ -21,17 +26,63 @@ _Row = tuple[int, list[str]]
 
 def read(location: str, target: str) -> Classes:
     """The classes in their order, without counts."""
-    if not location.lower().endswith((".csv", ".tsv", ".txt")):
+    if target == boxes.LABEL:
+        return read_label_map(location)
+    if not location.lower().endswith((*_TABLES, ".txt")):
         if classes := versions.read_manifest(location, Storage()).classes:
             return classes.model_copy(update={"counts": {}})
         raise ShardwrightError(f"--classes {location}: that dataset has no classes.")
+    return _read_file(location, lambda text: _parse(text, target))
+
+
+def read_label_map(location: str) -> Classes:
+    """The classes of boxes, from a label map, a CSV file, YOLO's names or a dataset of boxes."""
+    name = location.lower()
+    if name.endswith((".pbtxt", ".prototxt")):
+        return _read_file(location, label_maps.from_text)
+    if name.endswith(_TABLES):
+        return _read_file(location, _table_of_ids)
+    if name.endswith(class_names.SUFFIXES):
+        return _read_file(location, lambda text: _list_of_names(text, name))
+    dataset = versions.read_manifest(location, Storage())
+    if not (dataset.boxes and dataset.classes):
+        raise ShardwrightError(f"--classes {location}: that dataset has no classes of boxes.")
+    return dataset.classes.model_copy(update={"counts": {}})
+
+
+def _table_of_ids(text: str) -> Classes:
+    """Without a column of ids, the rows are counted from 1."""
+    for title in _NAME_COLUMNS:
+        with contextlib.suppress(ValueError):
+            header, column, _ = _below_header(text, title)
+            break
+    else:
+        raise ValueError("no column is named name. Give the file a header such as id,name")
+    listed = _parse(text, header[column])
+    ids: Sequence[str] = [str(id) for id in range(1, len(listed.values) + 1)]
+    for title, level in listed.levels.items():
+        if re.fullmatch(r"(class|label|category)?[ _]?id", title.lower()):
+            ids = [level.paths[group][-1] for group in level.index]
+    if wrong := [id for id in ids if not id.isdecimal()]:
+        raise ValueError(f"the id {wrong[0]!r} is not a whole number")
+    return label_maps.listed(zip(map(class_name, listed.values), map(int, ids), strict=True))
+
+
+def _list_of_names(text: str, path: str) -> Classes:
+    if re.search(r"^\s*item\s*:?\s*\{", text, re.MULTILINE):  # A label map that is named .txt.
+        return label_maps.from_text(text)
+    names = class_names.parse(text.encode(), path)
+    return label_maps.listed((name, number + 1) for number, name in names.items())
+
+
+def _read_file(location: str, parse: Callable[[str], Classes]) -> Classes:
     parent, _, name = folders.absolute(location).rpartition("/")
     with Storage().folder(parent or "/").open(name) as file:
         content = file.read(_MAX_BYTES + 1)
     try:
         if len(content) > _MAX_BYTES:
             raise ValueError("it is past the limit of 500 MB")
-        return _parse(content.decode("utf-8-sig"), target)
+        return parse(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise ShardwrightError(f"{location} is not UTF-8 text. Save it as CSV in UTF-8.") from None
     except (ValueError, csv.Error) as error:

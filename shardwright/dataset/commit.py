@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
-from shardwright.dataset import audit, description, manifest, publishing, results, tfds
+from shardwright.dataset import audit, description, label_maps, manifest, publishing, results, tfds
 from shardwright.dataset.description import Specification
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Run
@@ -90,6 +90,7 @@ class Commit:
         others: dict[str, Iterable[bytes]]
         others = {name: results.lines(name, found, run.staging) for name in dataset.lists}
         others |= tfds.files(dataset) if self.spec.tfds else {}
+        others |= {label_maps.NAME: [label_maps.to_text(dataset.classes)]} if dataset.boxes else {}
         others |= supervisor.approve(dataset, plan, found, run) if supervisor else {}
         publishing.publish(run, self.overwrite, dataset, staged, others)
 

@@ -6,11 +6,19 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from shardwright.core import checksums
+from shardwright.core import boxes, checksums
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.stats import Stats
 from shardwright.core.wording import some
-from shardwright.dataset import classes, manifest, model_inputs, results, side_files, tfds
+from shardwright.dataset import (
+    classes,
+    label_maps,
+    manifest,
+    model_inputs,
+    results,
+    side_files,
+    tfds,
+)
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.staged_plan import StagedPlan
 from shardwright.storage.folders import Folder
@@ -23,6 +31,7 @@ _LIBRARIES = ("shardwright", "isal", "pillow", "pymongo", "simplejpeg")
 # what was read wrongly. The first release, which did not record it, counts as 1.
 READER_VERSION = 2
 READERS = "readers"
+_BOXES = manifest.Boxes(corners=list(boxes.CORNERS), label=boxes.LABEL, text=boxes.TEXT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +57,8 @@ class Specification:
     """For the manifest to record."""
     inherited: manifest.Inherited | None = None
     warnings: Sequence[str] = ()
+    has_boxes: bool = False
+    """Whether the records have the features of `boxes`. ``classes`` are then their label map."""
 
 
 def describe(
@@ -65,7 +76,7 @@ def describe(
     header, total = plan.header(), input_stats(found)
     chunks = [planned.chunk.index for planned in plan.chunks()]
     splits, names = _splits(spec, found, set(chunks))
-    statistics, features = _statistics(total), _features(total, spec.picture)
+    statistics, features = _statistics(total), _features(total, spec)
     lists = {**results.LISTS, "duplicates": manifest.DUPLICATES} if spec.dedupe else results.LISTS
     counts = classes.add_up(results.lines(results.CLASS_COUNTS, found, staging))
     described, warnings = _classes(spec, spec.classes or earlier, counts, splits, features)
@@ -87,7 +98,7 @@ def describe(
         warnings=[*header.warnings, *spec.warnings, *dict.fromkeys(of_chunks), *warnings],
         statistics=statistics,
         lists={name: statistics.get(statistic, 0) for statistic, name in lists.items()},
-        extras=[tfds.INFO, tfds.FEATURES] if spec.tfds else [],
+        extras=[tfds.INFO, tfds.FEATURES] * spec.tfds + [label_maps.NAME] * spec.has_boxes,
         options={**spec.options, "exact_split": header.exact_split},
         versions=versions(),
         splits=splits,
@@ -100,6 +111,7 @@ def describe(
         ],
         inherited=spec.inherited,
         opaque=bool(spec.picture) and not total.counts[manifest.TRANSPARENT],
+        boxes=_BOXES if spec.has_boxes else None,
     )
     dataset.warnings += [*_unlabelled(dataset, spec.tfds), *model_inputs.misfits(dataset)]
     units = _units(chunks, found, staging)
@@ -161,7 +173,8 @@ def _classes(
 ) -> tuple[manifest.Classes | None, list[str]]:
     """The classes, and what to warn about."""
     name, target = spec.target, features.get(spec.target or "")
-    if spec.classes and target and (target.shape or target.type == "float"):
+    is_one_label = not target or not (target.shape or target.type == "float")
+    if spec.classes and not (is_one_label or spec.has_boxes):
         raise ShardwrightError(f"--classes needs {name} to be one whole number or text a record.")
     if counts is None:
         return None, [f"{name} has over {classes.MAX_CLASSES:,} values, so it has no classes"]
@@ -209,15 +222,17 @@ def _statistics(stats: Stats) -> dict[str, int]:
     return dict(sorted(counts.items()))
 
 
-def _features(stats: Stats, picture: str | None) -> dict[str, manifest.Feature]:
+def _features(stats: Stats, spec: Specification) -> dict[str, manifest.Feature]:
+    """The lists of boxes may have any length, even if all pictures have equally many."""
+    ragged = {name for name in stats.features if spec.has_boxes and name.startswith(boxes.OF_A_BOX)}
     return {
         name: manifest.Feature(
             type=found.type or "bytes",
-            shape=list(found.shape),
+            shape=[None] if name in ragged else list(found.shape),
             present=found.present,
             missing=stats.encoded - found.present,
             range=found.range,
-            picture=name == picture and found.present == stats.encoded,
+            picture=name == spec.picture and found.present == stats.encoded,
         )
         for name, found in stats.features.items()
     }

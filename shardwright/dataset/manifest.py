@@ -129,6 +129,16 @@ class Classes(pydantic.BaseModel):
         return {str(value): index for index, value in enumerate(self.values)}
 
 
+class Boxes(pydantic.BaseModel):
+    """The features that hold a picture's boxes. Each is a list with an item for each box."""
+
+    corners: list[str]
+    """The top, left, bottom and right edges, as shares of the picture's sides."""
+    label: str
+    """The ids. They are the values of the dataset's `Classes`, whose counts are of boxes."""
+    text: str
+
+
 class Shard(pydantic.BaseModel):
     name: FileName
     records: int
@@ -227,6 +237,7 @@ class Manifest(pydantic.BaseModel):
     inherited: Inherited | None = None
     opaque: bool = False
     """Whether there are pictures, and none has transparency. The first release did not look."""
+    boxes: Boxes | None = None
     side_files: dict[Literal["inputs", "units"], SideFile] = pydantic.Field(
         default={}, exclude=True
     )

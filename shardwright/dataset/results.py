@@ -11,6 +11,7 @@ from typing import IO, Any
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import ChunkId, Span
 from shardwright.core.errors import CountError
+from shardwright.core.examples import classes_in
 from shardwright.core.stats import Stats
 from shardwright.dataset import manifest
 from shardwright.sources import coverage
@@ -80,7 +81,7 @@ class Recorder:
         result.first_reject = result.first_reject or first_reject(batch)
         for split, _, examples in batch.rows.by_split if len(batch.rows) else ():
             if examples.labels:
-                self.count_classes(split, collections.Counter(examples.labels))
+                self.count_classes(split, collections.Counter(classes_in(examples.labels)))
 
     def add_span(self, span: Span) -> None:
         span = dataclasses.replace(span, file=span.file.within(0, 0)) if span.file.members else span

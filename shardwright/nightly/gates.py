@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 
 from shardwright.core.options import Allowance, Settings, allowed
 from shardwright.core.wording import counted, some
+from shardwright.dataset import label_maps
 from shardwright.dataset.manifest import Classes, Manifest
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400}
@@ -59,6 +60,8 @@ class Gates(Settings):
             yield from self._of_schema(old, new)
         if old and old.classes and new.classes:
             yield from self._of_classes(old.classes, new.classes)
+            if old.boxes and new.boxes:
+                yield from _of_label_maps(old.classes, new.classes)
 
     def _of_records(self, old: int, new: int) -> Iterator[str]:
         verb, name = ("fell", "max_shrink") if new < old else ("grew", "max_growth")
@@ -95,6 +98,13 @@ class Gates(Settings):
                 f"the class shares drifted by {drift:.1%}, {most} from {before[most]:.1%} "
                 f"to {after[most]:.1%} (max_class_drift {self.max_class_drift})"
             )
+
+
+def _of_label_maps(old: Classes, new: Classes) -> Iterator[str]:
+    before, after = label_maps.names(old), label_maps.names(new)
+    changed = [f"{id} from {n} to {after[id]}" for id, n in before.items() if after.get(id, n) != n]
+    if changed:
+        yield f"{counted(len(changed), 'class id')} would change in meaning: {some(changed)}"
 
 
 def _held(dataset: Manifest) -> dict[str, str]:

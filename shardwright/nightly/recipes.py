@@ -12,12 +12,17 @@ import pydantic
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.options import ANY_CASE, Location, Settings, nearest
 from shardwright.nightly.gates import Gates
+from shardwright.planning.detection_settings import DetectionSettings
 from shardwright.planning.images_settings import ImagesSettings
 from shardwright.planning.settings import BuildSettings
 from shardwright.planning.table_settings import TableSettings
 from shardwright.storage.folders import is_remote, join
 
-_SETTINGS: dict[str, type[BuildSettings]] = {"images": ImagesSettings, "table": TableSettings}
+_SETTINGS: dict[str, type[BuildSettings]] = {
+    "detection": DetectionSettings,
+    "images": ImagesSettings,
+    "table": TableSettings,
+}
 _PATHS = ("output", "classes", "schema_from", "temp_dir", "image_root", "newest_folder")
 _MAX_BYTES = 1_000_000
 
@@ -27,7 +32,7 @@ _Flag = str | bool | int | float
 class Nightly(Settings):
     """The keys of a recipe that configure ``rebuild`` itself, and not the build."""
 
-    pipeline: Annotated[Literal["images", "table"], ANY_CASE]
+    pipeline: Annotated[Literal["images", "table", "detection"], ANY_CASE]
     keep: int = pydantic.Field(7, ge=1)
     keep_days: float = pydantic.Field(14, ge=0)
     newest_folder: Location | None = None

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,8 @@ class Encode:
     """
 
     target: str | None
+    has_boxes: bool = False
+    """Whether the target is a list of classes, one for each box."""
 
     def __call__(self, batch: Batch) -> Result:
         return self._columns(batch.rows) if isinstance(batch.rows, Columns) else self._dicts(batch)
@@ -39,9 +42,12 @@ class Encode:
     def _dicts(self, batch: Batch) -> Result:
         rows, records, misfits = row_encoder.encode(batch.rows)
         observed = Stats(encoded=len(rows), features=row_encoder.describe(rows))
-        name, labels = self.target or "", None
+        name = self.target or ""
+        labels: list[Any] | None = None
         target = observed.features.get(name)
-        if target and not target.shape and target.type != "float":
+        if self.has_boxes:
+            labels = [tuple(row[name]) for row in rows]
+        elif target and not target.shape and target.type != "float":
             labels = [as_label(row.get(name)) for row in rows]
         if name and batch.ids.pictures and not (target and target.present == len(rows)):
             positions = np.delete(batch.ids.positions, list(misfits)).tolist()

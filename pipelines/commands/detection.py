@@ -1,0 +1,18 @@
+"""Build a dataset for object detection from COCO, Pascal VOC, YOLO or a CSV of boxes."""
+
+import argparse
+
+from pipelines import commands, flags
+from shardwright.planning.detection_settings import DetectionSettings
+
+TAKES_BEAM_FLAGS = True
+
+
+def add_arguments(parser: flags.Parser) -> None:
+    flags.add_settings(parser, DetectionSettings)
+    flags.add_plan(parser)
+
+
+def run(arguments: argparse.Namespace) -> commands.Result:
+    settings = flags.to_settings(DetectionSettings, arguments)
+    return commands.build_or_plan("detection", settings, arguments)

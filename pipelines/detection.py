@@ -1,0 +1,61 @@
+"""``shardwright detection``: pictures and their boxes, as the Object Detection API reads them."""
+
+import sys
+from collections.abc import Sequence
+
+import apache_beam as beam
+
+from pipelines import cli, commands, launcher, plans, runners, terminal
+from shardwright.dataset.commit import Supervisor
+from shardwright.dataset.manifest import Manifest
+from shardwright.planning import annotation_inputs
+from shardwright.planning.detection_settings import (
+    AnnotationSettings,
+    BoxSettings,
+    DetectionSettings,
+)
+from shardwright.planning.request import Request
+from shardwright.planning.settings import OutputSettings
+from shardwright.planning.table_settings import ReadSettings
+from shardwright.steps.boxes.extract import ExtractBoxes
+from shardwright.steps.boxes.finish import FinishBoxes
+from shardwright.tools.preview import Preview
+from transforms import ReadAnnotations
+from transforms.detection import ExtractBoxesPreset
+from transforms.write import WritePreset
+
+__all__ = ["DetectionSettings", "plan", "run"]
+
+
+def run(settings: DetectionSettings, beam_flags: Sequence[str] = ()) -> Manifest | None:
+    """Builds and publishes a dataset, and returns its manifest. Raises `ShardwrightError`.
+
+    ``beam_flags`` are Beam's own, as on a command line. If they say not to wait for a cluster's
+    job, the result is None.
+    """
+    runner = runners.pick(beam_flags, settings.workers)
+    return launcher.launch(pipeline(launcher.for_inputs(settings, beam_flags)), runner)
+
+
+def plan(settings: DetectionSettings, beam_flags: Sequence[str] = ()) -> Preview:
+    """What ``--plan`` prints, as an object with the fields of its JSON. It writes nothing."""
+    settings = launcher.for_inputs(settings, beam_flags)
+    options, request = settings.of(BoxSettings), Request.of(ReadSettings(**settings.reading))
+    storage = commands.storage_for(settings.locations, beam_flags)
+    with terminal.listing():
+        label_map, warnings = annotation_inputs.label_map(options.pop("classes"), request, storage)
+    steps = ExtractBoxes(label_map, **options), FinishBoxes(label_map, settings.drop_unlabelled)
+    preview = plans.look(settings, steps, beam_flags)
+    return preview.model_copy(update={"warnings": [*preview.warnings, *warnings]})
+
+
+def pipeline(settings: DetectionSettings, supervisor: Supervisor | None = None) -> beam.PTransform:
+    return (
+        ReadAnnotations(**settings.of(AnnotationSettings))
+        | ExtractBoxesPreset(supervisor, **settings.of(BoxSettings))
+        | WritePreset("detection", supervisor, **settings.of(OutputSettings))
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(cli.main(["detection", *sys.argv[1:]]))

@@ -1,0 +1,99 @@
+"""The options of ``shardwright detection``."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from shardwright.core import boxes
+from shardwright.core.errors import UsageError
+from shardwright.core.options import ANY_CASE, Location, Settings, option
+from shardwright.planning.images_settings import PictureSettings
+from shardwright.planning.settings import BuildSettings, InputSettings
+from shardwright.planning.table_settings import TextSettings
+from shardwright.steps.pictures.features import Check
+from shardwright.storage import Storage
+from shardwright.tfrecord.compression import Compression
+
+# The name of each format's source, where that is another.
+_SOURCES = {"csv": "box-csv"}
+
+
+def _as_for_images(name: str) -> Any:
+    return PictureSettings.model_fields[name]
+
+
+class AnnotationSettings(TextSettings, InputSettings):
+    """Where annotations and their pictures are."""
+
+    format: Annotated[Literal["coco", "voc", "yolo", "csv"], ANY_CASE] | None = option(
+        None, "coco|voc|yolo|csv", "the format of the annotations (default: detected)"
+    )
+    image_root: Location | None = option(
+        None, "DIR", "the folder of the pictures (default: the format's usual one)"
+    )
+
+    def with_format(self, storage: Storage) -> Self:
+        """With the ``format`` and the ``image_root`` that a look at the inputs tells."""
+        from shardwright.planning import annotation_inputs  # It imports every reader.
+
+        found = annotation_inputs.defaults(self.inputs, self.format, self.image_root, storage)
+        return self.model_copy(update=found)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The arguments of `Read`. It needs the settings that `with_format` gives."""
+        format = self.format and _SOURCES.get(self.format, self.format)
+        return {
+            **self.of(AnnotationSettings),
+            "format": format,
+            "typed": False,
+            "image_path": "file",
+        }
+
+
+class BoxSettings(Settings):
+    """How a picture and its annotations become a row."""
+
+    check: Check = _as_for_images("check")
+    resize: int | None = _as_for_images("resize")
+    classes: Location | None = option(
+        None, "FILE|DIR", "a label map, a list of names or a dataset, that gives each class its id"
+    )
+    coordinates: Annotated[Literal["pixels", "relative"], ANY_CASE] | None = option(
+        None, "pixels|relative", "what boxes are measured in (default: pixels, but 0..1 in YOLO)"
+    )
+    drawn_on: Annotated[Literal["upright", "stored"], ANY_CASE] | None = option(
+        None,
+        "upright|stored",
+        "whether the labelling tool turned pictures as EXIF says (default: told from their sizes)",
+    )
+
+
+class DetectionSettings(BoxSettings, AnnotationSettings, BuildSettings):
+    """The options of ``shardwright detection``."""
+
+    compression: Annotated[Compression, ANY_CASE] = option(
+        "none", "zlib|gzip|none", "how shards are compressed"
+    )
+    target: str | None = option(boxes.LABEL, "FIELD", "always the classes of the boxes")
+    drop_unlabelled: bool = pydantic.Field(
+        default=False, description="leave out the pictures that have no boxes"
+    )
+    split_key: str | None = option(
+        None, "PATH", "the field that decides the split (default: the picture's name)"
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _check_unused(self) -> Self:
+        if self.target != boxes.LABEL:
+            raise UsageError(f"the target of boxes is always {boxes.LABEL}: drop --target.")
+        if self.collection:
+            raise UsageError("--collection is for a mongodump, and not for annotations: drop it.")
+        return self
+
+    def for_inputs(self, storage: Storage) -> Self:
+        return self.with_format(storage)
+
+    @property
+    def locations(self) -> list[str]:
+        return [*super().locations, *filter(None, [self.image_root])]

@@ -1,0 +1,103 @@
+"""Reads annotations for object detection, and checks each picture with its boxes."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import apache_beam as beam
+
+from shardwright.core import boxes
+from shardwright.dataset.commit import Supervisor
+from shardwright.dataset.manifest import Classes
+from shardwright.planning import annotation_inputs
+from shardwright.planning.detection_settings import AnnotationSettings, BoxSettings
+from shardwright.planning.settings import recorded
+from shardwright.steps.boxes import extract
+from shardwright.steps.pictures.features import Defaults
+from transforms import dicts, flow, steps, storage
+from transforms.flow import Boxes, Pictures
+from transforms.read import Read
+from transforms.storage import STORAGE
+
+_Path = str | os.PathLike[str]
+
+
+class ReadAnnotations(beam.PTransform):
+    """Reads COCO, Pascal VOC, YOLO or a CSV of boxes to a PCollection of `Batch`.
+
+    A row is one picture: its ``file``, its bytes in ``img_raw``, and ``boxes``, a list of dicts
+    with ``class``, ``xmin``, ``ymin``, ``xmax`` and ``ymax`` as the annotations have them.
+
+    Args:
+        inputs: a file, a folder or a glob, or a list of them.
+        options: ``format``, ``image_root``, ``limit``, ``split_key`` and those for CSV, as for
+            ``shardwright detection``.
+    """
+
+    def __init__(self, inputs: _Path | Sequence[_Path], **options: Any) -> None:
+        super().__init__()
+        options["inputs"] = inputs
+        self._settings = AnnotationSettings(**options)
+
+    def display_data(self) -> dict[str, Any]:
+        return {"format": self._settings.format or "detected"}
+
+    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        settings = self._settings
+        storage.connect(begin.pipeline.options, [*settings.inputs, settings.image_root or ""])
+        settings = settings.with_format(STORAGE)
+        batches = begin | Read(**settings.reading)
+        _, found = dicts.as_batches(batches)
+        options = {**found.options, "format": settings.format}
+        return flow.mark(batches, dataclasses.replace(found, options=options))
+
+
+class ExtractBoxes(beam.PTransform):
+    """Gives each picture the features of the Object Detection API. It takes and gives `Batch`.
+
+    It takes the rows of `ReadAnnotations` or, with ``classes``, any dicts of that form. Boxes are
+    mended as by ``shardwright detection``, and `WriteDataset` then adds a ``label_map.pbtxt``.
+
+    Args:
+        options: ``classes``, ``coordinates``, ``drawn_on``, ``check`` and ``resize``, as for the
+            command. Without ``classes``, the annotations are read for theirs at once.
+    """
+
+    _earlier: Classes | None = None
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._settings = BoxSettings(**options)
+
+    def display_data(self) -> dict[str, Any]:
+        return {"check": self._settings.check}
+
+    def expand(self, documents: beam.PCollection) -> beam.PCollection:
+        batches, found = dicts.as_batches(documents)
+        options = dict(self._settings)
+        label_map, warnings = annotation_inputs.label_map(
+            options.pop("classes"), found.request, STORAGE, self._earlier
+        )
+        after = dataclasses.replace(
+            found,
+            options={**found.options, **recorded(self._settings)},
+            pictures=Pictures(
+                extract.NAMES, options["check"], Defaults(boxes.ENCODED, boxes.LABEL)
+            ),
+            boxes=Boxes(label_map, warnings),
+            is_mapped=False,
+        )
+        step = extract.ExtractBoxes(label_map, **options)
+        return flow.mark(batches | steps.apply("ExtractBoxes", step, found.destination), after)
+
+
+class ExtractBoxesPreset(ExtractBoxes):
+    """`ExtractBoxes` for the command, whose classes keep their ids under ``rebuild``."""
+
+    def __init__(self, supervisor: Supervisor | None, **options: Any) -> None:
+        super().__init__(**options)
+        self._earlier = supervisor.classes if supervisor else None
+
+    def default_label(self) -> str:
+        return "ExtractBoxes"
