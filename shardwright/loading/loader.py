@@ -43,9 +43,11 @@ def load(
         split: needed if there are several.
         supervised: give ``(image, label)`` or ``(features, label)`` instead. It is the default for
             a table that was built with ``--target``. A missing label is -1 (or less, if labels are
-            negative), NaN or empty, and there is a warning.
+            negative), NaN or empty, and there is a warning. With boxes, the label is a dict of
+            ``boxes`` and ``classes``, which a batch pads with zeros and -1.
         class_index: give the label as its class index, or as its group's in the named column of
-            ``--classes``. A missing label is -1. It is the default for supervised pictures.
+            ``--classes``. A missing label is -1. It is the default for supervised pictures
+            without boxes.
         decode: give pictures as uint8 tensors with three channels, white where they are
             transparent. The default for supervised pictures, and with ``size``.
         size: scale decoded pictures to this ``(height, width)``.
@@ -66,9 +68,10 @@ def load(
     if supervised is None:
         supervised = is_table and dataset.manifest.target is not None
     of_pictures = supervised and not is_table
+    is_classifying = of_pictures and not dataset.manifest.boxes
     shape = parsing.Shape(
         supervised=supervised,
-        class_index=of_pictures if class_index is None else class_index,
+        class_index=is_classifying if class_index is None else class_index,
         decode=(of_pictures or size is not None) if decode is None else decode,
         size=size,
     )

@@ -9,7 +9,7 @@ import tensorflow as tf
 from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import model_inputs
 from shardwright.dataset.manifest import Feature, Manifest, picture_names
-from shardwright.loading import decoding
+from shardwright.loading import boxes, decoding
 from shardwright.loading.datasets import Dataset
 
 _TYPES = {"int64": tf.int64, "float": tf.float32, "bytes": tf.string}
@@ -39,14 +39,21 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
     if shape.decode and not described.picture:
         raise ShardwrightError(f"{location} is a table, and has no pictures to decode.")
     only_picture = described.picture if shape.supervised else None
-    names = (only_picture, target) if only_picture else features
+    names: Iterable[str] = (only_picture, target) if only_picture else features
+    gives_boxes = shape.supervised and described.boxes is not None
+    if gives_boxes:
+        names = (only_picture or "", *boxes.features(described))
 
     steps = [_parser(described, names, marks_label=shape.supervised or bool(shape.class_index))]
     if shape.class_index:
         steps.append(_indexer(dataset, shape.class_index))
-    if shape.supervised:
+    if gives_boxes:
+        steps.append(lambda row: (row[only_picture], boxes.targets(row, described)))
+    elif shape.supervised:
         steps.append(lambda row: _pair(row, target, only_picture))
+    padding: list[_Step] = [boxes.padded] if gives_boxes else []
     if batch_size and not shape.decode:
+        steps += padding
         return _apply(records.batch(batch_size), steps).prefetch(tf.data.AUTOTUNE)
 
     count = records.cardinality()
@@ -54,7 +61,11 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
     records = records.apply(tf.data.experimental.assert_cardinality(count))
     if shape.decode:
         records = _apply(records, [_decoder(described, shape.size, bool(batch_size))])
-    return records.batch(batch_size).prefetch(tf.data.AUTOTUNE) if batch_size else records
+    if not batch_size:
+        return records
+    # Decoding has made plain tensors of ragged lists, and those of a batch differ in length.
+    batches = records.ragged_batch(batch_size)
+    return (_apply(batches, padding) if padding else batches).prefetch(tf.data.AUTOTUNE)
 
 
 def _apply(records: Any, steps: list[_Step]) -> Any:
@@ -134,7 +145,7 @@ def _indexer(dataset: Dataset, level: bool | str) -> _Step:
     table = tf.lookup.StaticHashTable(entries, -1, experimental_is_anonymous=True)
 
     def index(row: dict[str, Any]) -> dict[str, Any]:
-        found = table.lookup(row[target])
+        found = tf.ragged.map_flat_values(table.lookup, row[target])
         if (present := row.get(_mask(target, features))) is not None:  # Empty text can be a class.
             found = tf.where(present, found, tf.constant(-1, tf.int64))
         return {**row, target: found}

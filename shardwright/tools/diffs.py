@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from shardwright.core.wording import printed
+from shardwright.dataset import label_maps
 from shardwright.dataset.manifest import Manifest
 
 _LINES_SHOWN = 10
@@ -50,12 +51,17 @@ def _records(dataset: Manifest) -> dict[str, int]:
 
 
 def _classes(dataset: Manifest) -> dict[str, int]:
+    """How many records, or boxes, each class has."""
     classes = dataset.classes
-    pairs = zip(classes.values, classes.totals, strict=True) if classes else ()
+    labels = classes and (classes.names if dataset.boxes else classes.values)
+    pairs = zip(labels or (), classes.totals if classes else (), strict=True)
     return {str(value): count for value, count in pairs if count}
 
 
 def _indexes(dataset: Manifest) -> dict[str, int]:
+    """Boxes are trained by their ids, so those stand for their indexes."""
+    if dataset.boxes and dataset.classes:
+        return {name: id for id, name in label_maps.names(dataset.classes).items()}
     values = dataset.classes.values if dataset.classes else []
     return {str(value): index for index, value in enumerate(values)}
 

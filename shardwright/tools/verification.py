@@ -10,7 +10,7 @@ from typing import TypeVar
 from shardwright.core import checksums
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import counted
-from shardwright.dataset import manifest, side_files
+from shardwright.dataset import label_maps, manifest, side_files
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord import framing
 from shardwright.tfrecord.record_file import RecordFile
@@ -94,6 +94,11 @@ def _verify_dataset(folder: Folder, dataset: manifest.Manifest) -> Verdict:
                 side_files.read(folder, described)
         except ShardwrightError as error:
             verdict.problems.append(str(error))
+    if dataset.boxes and label_maps.NAME in sizes:
+        with folder.open(label_maps.NAME) as file:
+            if file.read() != label_maps.to_text(dataset.classes):
+                path = folder.path(label_maps.NAME)
+                verdict.problems.append(f"{path} does not match the manifest's classes")
     if not _adds_up(dataset):
         verdict.problems.append(f"{folder.path(manifest.NAME)}: its totals differ from its shards'")
     return verdict

@@ -32,7 +32,7 @@ def render(dataset: Dataset) -> bytes:
     }
     if described.picture:
         context["thumbnails"] = samples.thumbnails(found, described)
-        context["sizes"] = charts.of_sizes(samples.picture_size(row) for _, row in found)
+        context["sizes"] = charts.of_sizes(samples.picture_size(row, described) for _, row in found)
     else:
         context["columns"] = list(described.features)[:_COLUMNS_SHOWN]
         context["rows"] = [row for _, row in found[:_ROWS_SHOWN]]

@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from shardwright.core.fields import PICTURE
-from shardwright.dataset.manifest import Manifest, as_label
+from shardwright.core.wording import counted
+from shardwright.dataset.manifest import Manifest, as_label, picture_names
 from shardwright.loading.datasets import Dataset, Slice
 from shardwright.loading.plain_reader import as_dict
-from shardwright.steps.pictures import resizing
+from shardwright.steps.boxes import geometry
+from shardwright.steps.boxes.geometry import Box
+from shardwright.steps.pictures import pictures, resizing
 from shardwright.steps.pictures.pictures import BadPictureError
 
 _SHARDS_READ = 16
@@ -27,12 +29,22 @@ _REASONS_SHOWN = 10
 _Item = TypeVar("_Item")
 
 
+class Outline(NamedTuple):
+    """A box on a thumbnail."""
+
+    box: Box
+    id: int
+    name: str
+
+
 class Thumbnail(NamedTuple):
     jpeg: bytes | None
     """None if the picture does not decode, which ``--check header`` lets through."""
     label: str
     split: str
     size: tuple[int, int]
+    own_size: tuple[int, int] = (1, 1)
+    outlines: Sequence[Outline] = ()
 
 
 @dataclasses.dataclass
@@ -66,29 +78,42 @@ def spread(items: Sequence[_Item], count: int) -> list[_Item]:
 
 def thumbnails(found: Sequence[tuple[str, dict[str, Any]]], dataset: Manifest) -> list[Thumbnail]:
     names = dataset.classes.names if dataset.classes else []
+    side = _THUMBNAIL_SIDE * (2 if dataset.boxes else 1)
 
-    def label(value: Any) -> str:
-        if value is None:
+    def label(row: dict[str, Any]) -> str:
+        if dataset.boxes:
+            return counted(len(row[dataset.boxes.label]), "box", "boxes")
+        if (value := row.get(dataset.target or "")) is None:
             return ""
-        return names[dataset.classes.index(value)] if dataset.classes else str(as_label(value))
+        if dataset.classes and not isinstance(value, list):
+            return names[dataset.classes.index(value)]
+        return ", ".join(str(as_label(v)) for v in (value if isinstance(value, list) else [value]))
 
+    def thumbnail(split: str, row: dict[str, Any]) -> Thumbnail:
+        data, size = row[dataset.picture or ""], picture_size(row, dataset)
+        try:
+            small = resizing.resized(data, side, "decode")
+        except BadPictureError:
+            return Thumbnail(None, label(row), split, size)
+        drawn = _outlines(row, dataset, pictures.check(data).orientation) if dataset.boxes else []
+        return Thumbnail(small.data, label(row), split, size, (small.width, small.height), drawn)
+
+    return [thumbnail(split, row) for split, row in spread(found, _THUMBNAILS)]
+
+
+def picture_size(row: dict[str, Any], dataset: Manifest) -> tuple[int, int]:
+    names = picture_names(dataset.picture or "")
+    return row[names.width], row[names.height]
+
+
+def _outlines(row: dict[str, Any], dataset: Manifest, orientation: int) -> list[Outline]:
+    """A thumbnail is upright, so its boxes are turned as it was."""
+    assert dataset.boxes, "checked by the caller"
+    features = (*dataset.boxes.corners, dataset.boxes.label, dataset.boxes.text)
     return [
-        Thumbnail(
-            _small(row[PICTURE]), label(row.get(dataset.target or "")), split, picture_size(row)
-        )
-        for split, row in spread(found, _THUMBNAILS)
+        Outline(geometry.made_upright(Box(xmin, ymin, xmax, ymax), orientation), id, text.decode())
+        for ymin, xmin, ymax, xmax, id, text in zip(*map(row.__getitem__, features), strict=True)
     ]
-
-
-def picture_size(row: dict[str, Any]) -> tuple[int, int]:
-    return row["width"], row["height"]
-
-
-def _small(picture: bytes) -> bytes | None:
-    try:
-        return resizing.resized(picture, _THUMBNAIL_SIDE, "decode").data
-    except BadPictureError:
-        return None
 
 
 def listing(dataset: Dataset, name: str) -> Listing | None:
