@@ -50,11 +50,15 @@ def test_shares_are_not_taken_for_pixels(convert):
 
 @pytest.mark.parametrize(
     ("header", "advice"),
-    [("image,class,x,y,w,h", "Rename x and y"), ("image,kind,x1,y1,x2,y2", "gives the class")],
+    [
+        ("image,class,x,y,w,h", "Rename x and y"),
+        ("image,kind,x1,y1,x2,y2", "gives the class"),
+        ("image,class,x1,y1,x2,y2,x3,y3", "more than two corners"),
+    ],
 )
 def test_unclear_columns_are_refused(convert, header, advice):
     with pytest.raises(ShardwrightError, match=advice):
-        convert({"b.csv": f"{header}\na.jpg,cat,1,2,3,4"})
+        convert({"b.csv": f"{header}\na.jpg,cat" + ",1" * (header.count(",") - 1)})
 
 
 def test_numbers_as_classes_are_ids(convert):
@@ -179,7 +183,7 @@ def test_voc_with_pictures_elsewhere(convert, tmp_path):
         ('<!DOCTYPE a [<!ENTITY b "cat">]>' + voc(name="&b;"), "a.xml: it declares XML entities"),
         (voc()[:-5], "a.xml: it is not sound XML"),
         ("<annotations/>", "starts with <annotations>"),
-        (voc(name=""), "object 1: its class has no name"),
+        (voc(name=""), "object 1: a class has no name"),
     ],
 )
 def test_bad_xml_is_a_reject(convert, text, reason):

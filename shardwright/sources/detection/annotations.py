@@ -68,7 +68,7 @@ def classes_of(pictures: Iterable[Document]) -> Iterable[NamedClass]:
 def class_name(value: Any) -> str:
     """macOS spells an accent as a character of its own, and the others do not."""
     if isinstance(value, dict | list) or value is None or not (text := str(value).strip()):
-        raise ValueError("its class has no name")
+        raise ValueError("a class has no name")
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 

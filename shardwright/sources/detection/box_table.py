@@ -43,7 +43,9 @@ _FORMS = (
     ("xmin", "ymin", "box_width", "box_height"),
     ("x_center", "y_center", "box_width", "box_height"),
 )
+_SPLIT_COLUMN = re.compile("split|set|subset", re.IGNORECASE)
 _COLUMNS_LISTED = 20
+_SWAPPED_MARKS = str.maketrans(",.", ".,")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Header:
             for key, spellings in _NAMES.items()
             if (found := [each for each in spellings.split() if each in plain])
         }
+        if "x3" in plain and "xmin" not in plain:
+            raise ReadError("its boxes have more than two corners. Add xmin, ymin, xmax and ymax.")
         # A bare width is the picture's beside four edges, and else the box's.
         owner = "image" if columns.keys() >= set(EDGES) else "box"
         for side in columns.keys() & {"width", "height"}:
@@ -105,6 +109,10 @@ class BoxTableSource(OneFileSource):
                 self._pictures |= {row: Unreadable(cause) for row, cause in rows.unreadable}
                 if len(rows):
                     header = Header.of(rows.paths)
+                    for name in filter(_SPLIT_COLUMN.fullmatch, rows.paths):
+                        self.warn(
+                            f"its column {name} is not read. Give each split a file of its own."
+                        )
                     for row, cells in zip(rows.positions.tolist(), rows.documents(), strict=True):
                         self._add(row, cells, header, by_file)
         self.warnings |= table.warnings
@@ -133,6 +141,9 @@ class BoxTableSource(OneFileSource):
                 box = {"place": place, **_box(texts["class"], values, header.form)}
                 picture["boxes"].append(box)
                 size = {} if _is_size_of(box, size) else size
+            elif values["class"]:
+                note = f"{place} has the class {texts['class']!r}, but no box"
+                picture.setdefault("repairs", []).append(note)
             if any(picture.setdefault(side, length) != length for side, length in size.items()):
                 raise ValueError("it gives the picture another size than an earlier row")
 
@@ -140,7 +151,8 @@ class BoxTableSource(OneFileSource):
         """A cell that should hold a number, as `float` takes it."""
         if text in self._nulls:
             return ""
-        return text.replace(",", ".") if self._dialect.get("decimal") == "," else text
+        # Beside decimal commas, a point groups thousands. As a comma, it passes for no number.
+        return text.translate(_SWAPPED_MARKS) if self._dialect.get("decimal") == "," else text
 
     def _number_classes(self, boxes: Sequence[dict[str, Any]]) -> None:
         """Classes that are all whole numbers are ids."""

@@ -36,8 +36,15 @@ def _of_yaml(text: str) -> dict[int, str]:
     try:
         content = yaml.load(text, yaml.BaseLoader)  # It reads only text, so no is not false.
     except (yaml.YAMLError, RecursionError) as error:
-        raise ValueError(f"it is not sound YAML: {' '.join(str(error).split())}") from None
-    names = content.get("names") if isinstance(content, dict) else None
+        mark = getattr(error, "problem_mark", None)
+        place = f"line {mark.line + 1}" if mark else "it"
+        raise ValueError(f"{place} is not sound YAML. Mend it") from None
+    fields = content if isinstance(content, dict) else {}
+    if "kpt_shape" in fields:  # Such a line could pass for a polygon.
+        raise ValueError(
+            "its labels have keypoints. Cut each line to 5 numbers, and drop kpt_shape"
+        )
+    names = fields.get("names")
     if isinstance(names, list):
         return dict(enumerate(map(annotations.class_name, names)))
     if isinstance(names, dict) and not all(map(str.isdecimal, names)):

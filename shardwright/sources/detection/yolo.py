@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from shardwright.sources.source import Opener, Search
 from shardwright.storage import Storage, folders
 
 LABELS = "labels"
+# The folders, beside those of labels and splits, that are only a part of a dataset.
+_PART = re.compile(r"images|JPEGImages|obj|obj_\w+_data")
 _UNPAIRED = "a text file without a picture"
 
 
@@ -161,8 +164,8 @@ def _naming_file(walk: PairWalk, folder: str) -> str | None:
                 f"{some(list(found))} name other classes. Keep only one of them."
             )
         own = posixpath.basename(folder)
-        is_inside = folder.startswith(f"{walk.base}/") or own in (LABELS, *PICTURE_FOLDERS)
-        if found or not (is_inside or splits.of_folders(f"{own}/") or own.startswith("obj")):
+        is_inside = folder.startswith(f"{walk.base}/") or LABELS in folder.split("/")[-3:]
+        if found or not (is_inside or _PART.fullmatch(own) or splits.of_folders(f"{own}/")):
             return min(found, default=None)
         folder = posixpath.dirname(folder)
 
@@ -188,4 +191,4 @@ def _doubts(found: Sequence[Pair]) -> Iterable[str]:
     if bare := [posixpath.basename(pair.picture) for pair in found if not pair.annotation]:
         yield f"{counted(len(bare), 'picture has', 'pictures have')} no label file: {some(bare)}."
     if any(pair.annotation and not pair.class_names for pair in found):
-        yield "no classes.txt, obj.names or data.yaml was found beside or above the labels."
+        yield "the labels have no classes.txt, obj.names or data.yaml. Only --classes names them."
