@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from shardwright.core.batch import NO_FILE
 from shardwright.core.chunk import InputFile
+from shardwright.core.examples import classes_in
 from shardwright.dataset import manifest
 from shardwright.dataset.results import Recorder
 from shardwright.shuffle import sorted_files
@@ -70,7 +71,7 @@ def record(
             counts["duplicates"] += 1
             counts["duplicates_across_splits"] += copy["split"] != original["split"]
             counts["duplicates_with_another_label"] += copy["label"] != original["label"]
-            labels[copy["split"]][copy["label"]] -= 1
+            labels[copy["split"]].subtract(classes_in([copy["label"]]))
             line = {**_described(copy, files), "kept": _described(original, files)}
             recorder.write(manifest.DUPLICATES, line)
         for split, change in labels.items():

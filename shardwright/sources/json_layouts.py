@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import IO, Any
 
 from shardwright.core.errors import ReadError
@@ -33,6 +33,21 @@ def as_lines(stream: IO[bytes], path: str | None, orient: str) -> Iterator[bytes
             text.row += 1
         if is_one_array and text.ahead():
             raise text.broken("something follows the end of the array")
+
+
+def elements(stream: IO[bytes], arrays: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The text of each element of some arrays in the file's one object, with its array's name."""
+    text = _Text(stream)
+    text.row = 0  # It has no rows to count.
+    if not text.take("{"):
+        raise ReadError("it does not start with {, so it is no JSON object. Check the input.")
+    for _ in text.members("}"):
+        if (name := text.key()) in arrays and text.take("["):
+            yield from ((name, text.value()) for _ in text.members("]"))
+        else:
+            text.skip()
+    if text.ahead():
+        raise text.broken("there is more after the end of its object")
 
 
 def _rows(text: "_Text", orient: str) -> Iterator[str]:
@@ -208,7 +223,9 @@ class _Text:
 
     def broken(self, cause: str) -> ReadError:
         return ReadError(
-            f"row {self.row}: the JSON is cut short, broken or past the limit of "
+            f"row {self.row}: "
+            * bool(self.row)
+            + "the JSON is cut short, broken or past the limit of "
             f"{MAX_ROW >> 20} MiB a row: {cause}. Mend it, or export the file again."
             + " If one object holds the whole table, see --json-rows."
             * (self.row == 1)

@@ -32,7 +32,7 @@ class PartitionedRows(Rows):
     def __init__(self, rows: Rows, texts: Mapping[str, str], options: ReadOptions) -> None:
         super().__init__(rows.positions, rows.unreadable)
         self.are_documents, self.left_out = rows.are_documents, rows.left_out
-        self._rows, self._options = rows, options
+        self._rows, self._options, self.splits = rows, options, rows.splits
         self._style = spelling.Style(mark=".", is_stated=bool(options.decimal))
         self._given, nulls = texts, options.null or [_DOUBTFUL_NULL]
         self._texts = {name: "" if text in nulls else text for name, text in texts.items()}

@@ -7,6 +7,7 @@ from shardwright.sources import lines
 from shardwright.sources.arrow import ArrowSource
 from shardwright.sources.bson.source import BsonSource
 from shardwright.sources.csv.source import CsvSource
+from shardwright.sources.detection import formats as detection
 from shardwright.sources.json import JsonSource, looks_like_json
 from shardwright.sources.parquet import ParquetSource
 from shardwright.sources.pictures.source import PictureSource
@@ -22,6 +23,7 @@ TABLES: dict[str, type[Source]] = {
 SOURCES: dict[str, type[Source]] = {
     **TABLES,
     **{source.name: source for source in (PictureSource, WebDatasetSource)},
+    **{source.name: source for source in detection.SOURCES.values()},
 }
 _LONGEST_SIGNATURE = 16
 

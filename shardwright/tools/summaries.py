@@ -43,6 +43,8 @@ def of_build(dataset: manifest.Manifest, location: str, seconds: float) -> str:
         facts.append(("splits", _splits({n: s.records for n, s in dataset.splits.items()})))
     if dataset.picture or not dataset.columns:
         facts.append(("features", ", ".join(dataset.features)))
+    if dataset.boxes:
+        facts.append(("boxes", f"{sum(dataset.classes.totals) if dataset.classes else 0:,}"))
     if dataset.classes:
         facts.append(("classes", f"{len(dataset.classes.values):,} of {dataset.options['target']}"))
     facts.append(("fingerprint", dataset.fingerprint))
