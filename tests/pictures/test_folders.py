@@ -97,7 +97,7 @@ def test_top_folders_become_splits(tmp_path, build):
     assert named.fingerprint == dataset.fingerprint
     anew = build(data, split="a=50,b=50", overwrite=True)
     assert (anew.records, list(anew.splits)) == (5, ["a", "b"])
-    assert any("--split has divided the pictures of train, val, test" in w for w in anew.warnings)
+    assert any("--split has divided the records of train, val, test" in w for w in anew.warnings)
 
 
 @pytest.mark.parametrize(
