@@ -33,7 +33,7 @@ def run(settings: DetectionSettings, beam_flags: Sequence[str] = ()) -> Manifest
     ``beam_flags`` are Beam's own, as on a command line. If they say not to wait for a cluster's
     job, the result is None.
     """
-    runner = runners.pick(beam_flags, settings.workers)
+    runner = runners.pick(beam_flags, settings.workers, settings.locations)
     return launcher.launch(pipeline(launcher.for_inputs(settings, beam_flags)), runner)
 
 

@@ -67,7 +67,7 @@ def for_inputs(settings: _Settings, beam_flags: Sequence[str]) -> _Settings:
     """`BuildSettings.for_inputs`, with progress and with errors of one line."""
     storage = commands.storage_for(settings.inputs, beam_flags)
     try:
-        with terminal.listing():
+        with terminal.listing("Looking for the input's format"):
             return settings.for_inputs(storage)
     except OSError as error:
         raise Failure.of(error).to_error() from error

@@ -71,7 +71,7 @@ class Progress:
 
 
 @contextlib.contextmanager
-def listing() -> Iterator[None]:
+def listing(action: str = "Listing the input") -> Iterator[None]:
     """Shows how many files have been found, if listing the inputs takes a while."""
     found, due, bar = 0, time.monotonic() + _SECONDS_OF_SILENCE, None
 
@@ -80,7 +80,7 @@ def listing() -> Iterator[None]:
         found += count
         if (now := time.monotonic()) < due:
             return
-        line = f"Listing the input: {found:,} files"
+        line = f"{action}: {found:,} files"
         if sys.stderr.isatty():
             bar = (
                 bar

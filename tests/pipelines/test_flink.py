@@ -15,6 +15,7 @@ from deploy.flink import cluster
 from pipelines import launcher
 from shardwright.tools import verification
 from tests.helpers import COMMAND, cli, product, raw_records, write_dump
+from tests.pictures.files import pictures, write_archive, write_folder
 from tests.sources.test_bson import NESTED
 from transforms import ExtractImages, FilterRows, MapRows, Read, WriteDataset
 
@@ -201,6 +202,25 @@ def test_a_spill_in_a_bucket_is_merged_to_the_local_shards(flink, sample, s3, tm
     plan = flink.ask(f"jobs/{latest_job(flink)['jid']}/plan")["plan"]["nodes"]
     assert any("Merge0" in node["description"] for node in plan)
     assert 0 < bytes_between_stages(flink) < sum(map(len, local.values())) / 4
+
+
+def test_pictures_in_files_give_the_local_datasets(flink, tmp_path):
+    files = pictures(*(f"{s}/{n % 3}/{n}.jpg" for s in ("train", "val") for n in range(300)))
+    folder, table = write_folder(tmp_path / "in", files), tmp_path / "boxes.csv"
+    header = "filename,class,xmin,ymin,xmax,ymax\n"
+    table.write_text(header + "".join(f"{name},dot,2,3,10,12\n" for name in files))
+    for arguments in (
+        ("images", folder, "--shuffle"),
+        ("images", write_archive(tmp_path / "in.tgz", files)),
+        ("images", table, "--image-path=filename", "--image-root", folder),
+        ("detection", table, "--image-root", folder),
+    ):
+        built = []
+        for flags in (), (*flink.flags, "--parallelism=2"):
+            result = cli(*arguments, "-o", tmp_path / "out", "--overwrite", "--json", *flags)
+            assert result.returncode == 0, result.stderr
+            built.append(json.loads(result.stdout))
+        assert (built[1]["records"], built[1]["fingerprint"]) == (600, built[0]["fingerprint"])
 
 
 def test_a_table_is_rebuilt_and_gated(flink, tmp_path):
