@@ -14,6 +14,7 @@ from collections.abc import Sequence
 import shardwright
 from pipelines import commands, flags
 from pipelines.terminal import DEBUG
+from shardwright.core import addresses
 from shardwright.core.errors import Failure, ShardwrightError
 
 
@@ -52,6 +53,14 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(ours, argparse.Namespace(beam_flags=beam_flags))
 
 
+def _concealed(argument: str) -> str:
+    """Before any parser sees it, since their errors quote what was typed."""
+    flag, equals, value = argument.partition("=")
+    if argument.startswith("-") and equals:
+        return flag + equals + addresses.concealed(value)
+    return addresses.concealed(argument)
+
+
 def _terminate(number: int, frame: object) -> None:
     raise KeyboardInterrupt(number)
 
@@ -71,7 +80,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, in any locale.
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
+        given = list(map(_concealed, sys.argv[1:] if argv is None else argv))
+        if argv is None:
+            sys.argv[1:] = given  # Beam reads it wherever it makes options without flags.
+        arguments = _parse(given)
         result: commands.Result = arguments.run(arguments)
         if shown := json.dumps(result.data, indent=2) if arguments.json else result.text:
             print(shown, flush=True)

@@ -11,7 +11,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.core.errors import ShardwrightError, StoreError, UsageError
 from shardwright.storage import Storage, buckets
-from shardwright.storage.folders import FileInfo, Folder, IsWanted, is_remote
+from shardwright.storage.folders import FileInfo, Folder, IsWanted, in_stores, is_remote
 
 _S3_READ = 1024 * 1024
 
@@ -65,9 +65,7 @@ def connect(options: PipelineOptions, locations: Iterable[str]) -> None:
     minutes.
     """
     FileSystems.set_options(options)
-    by_bucket = {
-        tuple(location.split("/")[:3]): location for location in locations if is_remote(location)
-    }
+    by_bucket = {tuple(location.split("/")[:3]): location for location in in_stores(locations)}
     for location in by_bucket.values():
         if not buckets.is_bucket(location):
             raise UsageError(f"{location}: give a path, or an s3:// or gs:// address.")

@@ -17,7 +17,7 @@ from shardwright.core.errors import printable
 from shardwright.dataset.manifest import Manifest
 from shardwright.planning.settings import BuildSettings
 from shardwright.storage import Storage
-from shardwright.storage.folders import is_remote
+from shardwright.storage.folders import in_stores
 from shardwright.tools import summaries
 
 
@@ -50,7 +50,7 @@ def importing() -> Iterator[None]:
 
 def storage_for(locations: Iterable[str], beam_flags: Sequence[str] = ()) -> Storage:
     """Storage that can write to ``locations``. Beam is imported only if one is in a bucket."""
-    if not (remote := list(filter(is_remote, locations))):
+    if not (remote := in_stores(locations)):
         return Storage()
     from pipelines.beam_flags import parse
     from transforms import storage

@@ -4,17 +4,38 @@ import difflib
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from shardwright.core import addresses
 from shardwright.core.errors import UsageError
 
 
 def _path(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _no_database(location: str) -> str:
+    if addresses.is_database(location):
+        raise ValueError("only an input can be a database. Give a path, or a bucket's address")
+    return location
+
+
+def _query(value: Any) -> str:
+    """Takes Extended JSON, or a mapping."""
+    from bson import json_util
+
+    try:
+        text = json_util.dumps(value) if isinstance(value, Mapping) else value
+        is_query = isinstance(json_util.loads(text), dict)
+    except Exception:  # Each of BSON's types has errors of its own.
+        is_query = False
+    if not is_query:
+        raise ValueError('give Extended JSON, with quoted names, as in {"price": {"$gt": 5}}')
+    return str(text)
 
 
 def _listed(value: Any) -> Any:
@@ -60,7 +81,11 @@ Shares = Annotated[
     dict[SplitName, pydantic.PositiveFloat], BeforeValidator(_shares), AfterValidator(_whole)
 ]
 Allowance = Annotated[str, BeforeValidator(_allowance)]
-Location = Annotated[str, BeforeValidator(_path), Field(min_length=1)]
+Input = Annotated[
+    str, BeforeValidator(_path), Field(min_length=1), AfterValidator(addresses.concealed)
+]
+Location = Annotated[Input, AfterValidator(_no_database)]
+Query = Annotated[str, BeforeValidator(_query)]
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -95,6 +120,8 @@ class Settings(pydantic.BaseModel):
                 hint = nearest(name, type(self).model_fields)
                 raise UsageError(f"{name} is not an option.{hint}") from None
             given = "" if problem["type"] == "missing" else f" {problem['input']!r}"
+            if "://" in given:
+                given = addresses.without_login(given)
             cause = problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "literal_error":
                 cause += "." + nearest(str(problem["input"]), re.findall(r"'(.*?)'", cause))

@@ -1,10 +1,12 @@
 """Looks at tonight's inputs and the last version, and decides what there is to do."""
 
 import dataclasses
+import os
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from shardwright.core import addresses
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
@@ -44,6 +46,10 @@ class Orders:
     force: bool = False
     full: bool = False
     new_schema: bool = False
+
+    def __post_init__(self) -> None:
+        inputs = tuple(addresses.concealed(os.fspath(each)) for each in self.inputs)
+        object.__setattr__(self, "inputs", inputs)
 
 
 @dataclasses.dataclass(frozen=True)

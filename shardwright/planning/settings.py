@@ -10,7 +10,9 @@ from shardwright.core.options import (
     ANY_CASE,
     ONE_OR_MORE,
     Allowance,
+    Input,
     Location,
+    Query,
     Settings,
     Shares,
     option,
@@ -25,10 +27,13 @@ _CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers", "image
 class InputSettings(Settings):
     """What is read, in any format."""
 
-    inputs: Annotated[tuple[Location, ...], ONE_OR_MORE] = option(
-        ..., "INPUT", "files, folders or globs", min_length=1
+    inputs: Annotated[tuple[Input, ...], ONE_OR_MORE] = option(
+        ..., "INPUT", "files, folders, globs or a mongodb:// address", min_length=1
     )
-    collection: str | None = option(None, "NAME", "which collection of a mongodump to read")
+    collection: str | None = option(
+        None, "NAME", "which collection of a mongodump or a database to read"
+    )
+    query: Query | None = option(None, "JSON", "read only these documents of a live collection")
     limit: int | None = option(None, "N", "read only the first N documents", ge=1)
     split_key: str | None = option(
         None, "PATH", "the field that decides the split (default: _id, or else the content)"

@@ -6,6 +6,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
+from shardwright.core import addresses
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
@@ -94,7 +95,7 @@ class _Search:
     def files(self, pattern: str) -> list[FileInfo]:
         if not (found := list(self.storage.find(pattern, self._is_wanted))):
             raise ShardwrightError(
-                f"{pattern} matches nothing. Name a file, a glob, "
+                f"{addresses.without_login(pattern)} matches nothing. Name a file, a glob, "
                 f"or a folder with files such as *{self.suffixes[0]}."
             )
         return found

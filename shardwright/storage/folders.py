@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import IO, NamedTuple
 
+from shardwright.core import addresses
+
 
 class FileInfo(NamedTuple):
     path: str
@@ -24,6 +26,11 @@ IsWanted = Callable[[str, str], bool]
 def is_remote(location: str) -> bool:
     """Whether this is an address such as ``gs://bucket/name``."""
     return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+.-]*://", location))
+
+
+def in_stores(locations: Iterable[str]) -> list[str]:
+    """Those that must be in a bucket, since they are neither on a disk nor in a database."""
+    return [each for each in locations if is_remote(each) and not addresses.is_database(each)]
 
 
 def absolute(location: str) -> str:
