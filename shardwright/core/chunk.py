@@ -10,6 +10,24 @@ from shardwright.core.members import Members
 Measure = Literal["offset", "row"]
 
 
+class KeyRange(NamedTuple):
+    """The documents of a live collection that have a key in ``[start, stop)``."""
+
+    format: str
+    """The name of the source that reads it."""
+    address: str
+    """Without secrets."""
+    collection: str
+    identity: str
+    """What tells the collection from a later one of the same name."""
+    query: str | None = None
+    start: str = ""
+    stop: str = ""
+    """In hex. An empty one leaves the range open."""
+    documents: int = 0
+    """How many there were when the inputs were listed."""
+
+
 @dataclasses.dataclass(frozen=True)
 class InputFile:
     path: str
@@ -34,11 +52,13 @@ class InputFile:
     """How many bytes of work one of its bytes stands for. More, if its rows name pictures."""
     batch_rows: int | None = None
     """If its rows name pictures: how many of them a batch may have."""
+    key_range: KeyRange | None = None
+    """For a part of a live collection, whose ``size`` is an estimate."""
 
     @property
     def is_stored(self) -> bool:
-        """Whether there is a file at ``path``. That of some files in a folder only names them."""
-        return not self.members or self.members.folder is None
+        """Whether there is a file at ``path``. That of a group or a range only names it."""
+        return not (self.key_range or (self.members and self.members.folder is not None))
 
     @property
     def gzipped(self) -> bool:
@@ -48,7 +68,7 @@ class InputFile:
     @property
     def packed(self) -> bool:
         """Whether the content can only be read from its start."""
-        return self.gzipped or self.collection is not None
+        return self.gzipped or self.collection is not None or self.key_range is not None
 
     @property
     def extent(self) -> int:
@@ -90,6 +110,7 @@ class InputFile:
     def from_json(cls, values: list[Any]) -> Self:
         given: dict[str, Any] = dict(zip(cls.__dataclass_fields__, values, strict=True))
         given["members"] = given["members"] and Members.from_json(given["members"])
+        given["key_range"] = given["key_range"] and KeyRange(*given["key_range"])
         return cls(**given)
 
 

@@ -52,7 +52,7 @@ class CountError(ShardwrightError):
 
 
 class StoreError(ShardwrightError):
-    """An object store failed a request. Unlike our other errors, this may pass on a retry."""
+    """A store or a database failed a request. Unlike our other errors, this may pass on a retry."""
 
 
 class ReadError(Exception):

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 from shardwright.core import checksums
 from shardwright.core.chunk import InputFile
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError, naming
 from shardwright.core.wording import some
 from shardwright.dataset import manifest
+from shardwright.sources import registry
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
 from shardwright.storage import Storage
@@ -25,7 +26,7 @@ _THREADS = 8
 
 @dataclasses.dataclass(frozen=True)
 class Watcher:
-    """An input is its own file, if it has one, and its `Reader.side_files`."""
+    """An input is its own file, or else its `Source.digest`, and its `Reader.side_files`."""
 
     storage: Storage
     options: ReadOptions
@@ -69,7 +70,12 @@ class Watcher:
 
     def _combined(self, file: InputFile, describe: Callable[[str], str]) -> str:
         """For a plain file, just what ``describe`` says of it. It does not depend on a folder."""
-        own = describe(file.path) if file.is_stored else ""
+        if file.is_stored:
+            own = describe(file.path)
+        else:
+            source = registry.by_name(file, self.options.format)
+            with naming(file.path):
+                own = source.digest(file) if source else ""
         if not (file.members or self.options.image_path):
             return own
         checksum = checksums.Checksum(own.encode())

@@ -5,12 +5,13 @@ import os
 from collections.abc import Sequence
 from typing import Self
 
+from shardwright.core.errors import UsageError
 from shardwright.planning import picture_weights
 from shardwright.planning.table_settings import PathSettings, ReadSettings, TextSettings
 from shardwright.sources import inputs, registry
 from shardwright.sources.listing import Listing
 from shardwright.sources.reader import Reader
-from shardwright.sources.source import ReadOptions, Search
+from shardwright.sources.source import ReadOptions, Search, Source
 from shardwright.storage import Storage, folders
 
 
@@ -22,6 +23,7 @@ class Request:
     collection: str | None = None
     limit: int | None = None
     exact_split: bool = False
+    query: str | None = None
 
     @classmethod
     def of(cls, settings: ReadSettings) -> Self:
@@ -29,19 +31,58 @@ class Request:
         given = settings.of(TextSettings, PathSettings)
         given["image_root"] = settings.image_root and folders.absolute(settings.image_root)
         options = ReadOptions(settings.typed, settings.format, **given)
-        return cls(patterns, options, settings.collection, settings.limit, settings.exact_split)
+        request = cls(
+            patterns,
+            options,
+            settings.collection,
+            settings.limit,
+            settings.exact_split,
+            settings.query,
+        )
+        if not request._source_of_addresses() and settings.query:
+            raise UsageError("--query is for a mongodb:// address. For a table, see --where.")
+        return request
 
-    def find(self, storage: Storage, output: str | None = None) -> Listing:
-        """All the inputs, whatever the limit."""
+    def format_at_address(self, storage: Storage) -> str | None:
+        """The name of the source that reads the inputs, if they are not files."""
+        source = self._source_of_addresses()
+        return source.format_of(self._search(storage)) if source else None
+
+    def find(
+        self, storage: Storage, output: str | None = None, limit: int | None = None
+    ) -> Listing:
+        """All the inputs or, with a ``limit``, at least those that hold so many rows."""
         format = self.options.format
-        search = Search(self.patterns, storage, self.options, self.collection, output)
-        found = registry.SOURCES[format].find(search) if format else None
+        source = self._source_of_addresses() or registry.SOURCES.get(format or "")
+        found = source.find(self._search(storage, output, limit)) if source else None
         return found or inputs.find(self.patterns, storage, format, self.collection, output)
 
     def list(self, storage: Storage, output: str | None = None) -> Listing:
         """The files to read, or under a limit their heads."""
-        found, reader = self.find(storage, output), Reader(self.options, storage.open)
+        found, reader = self.find(storage, output, self.limit), Reader(self.options, storage.open)
         files = reader.limit(found.files, self.limit) if self.limit else found.files
         if self.options.image_path:
             files = picture_weights.weighed(files, reader)
         return dataclasses.replace(found, files=files)
+
+    def _search(
+        self, storage: Storage, output: str | None = None, limit: int | None = None
+    ) -> Search:
+        options, collection = self.options, self.collection
+        return Search(self.patterns, storage, options, collection, output, self.query, limit)
+
+    def _source_of_addresses(self) -> type[Source] | None:
+        """None for files. Raises unless all inputs, and the format, agree on it."""
+        source, *others = {_by_scheme(pattern) for pattern in self.patterns}
+        if others:
+            raise UsageError("a build reads files or a database, and not both. Name only one kind.")
+        named = registry.SOURCES.get(self.options.format or "")
+        if named and named.schemes != (source.schemes if source else ()):
+            kind = f"a {named.schemes[0]} address" if named.schemes else "files"
+            raise UsageError(f"--format {named.name} is for {kind}. Leave it out.")
+        return source
+
+
+def _by_scheme(pattern: str) -> type[Source] | None:
+    sources = registry.SOURCES.values()
+    return next((source for source in sources if pattern.startswith(source.schemes)), None)

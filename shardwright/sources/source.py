@@ -62,6 +62,9 @@ class Search:
     collection: str | None = None
     output: str | None = None
     """The build's own folder, in which nothing is an input."""
+    query: str | None = None
+    limit: int | None = None
+    """A search may stop once it knows that it has found this many rows."""
 
 
 class Source:
@@ -72,6 +75,8 @@ class Source:
     """Each may be followed by ``.gz``."""
     signature: ClassVar[bytes] = b""
     """How such a file starts, if that tells it from all others."""
+    schemes: ClassVar[tuple[str, ...]] = ()
+    """How the addresses start that it reads in place of files."""
     measure: ClassVar[Measure] = "row"
     guesses_starts: ClassVar[bool] = False
     """Whether it can read a span that was not aligned."""
@@ -88,6 +93,16 @@ class Source:
     def find(cls, search: Search) -> Listing | None:
         """The inputs, for a format whose inputs are not simply the files with its suffixes."""
         return None
+
+    @classmethod
+    def format_of(cls, search: Search) -> str:
+        """The name of the source for what is at an address, if several share its scheme."""
+        return cls.name
+
+    @classmethod
+    def digest(cls, file: InputFile) -> str:
+        """A hash of the content of an input that is made of no files. ``rebuild`` watches it."""
+        return ""
 
     @classmethod
     def needs_aligning(cls, file: InputFile) -> bool:
