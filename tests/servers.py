@@ -1,15 +1,18 @@
-"""Object stores on loopback: moto for S3, and gcp-storage-emulator for Cloud Storage."""
+"""Servers on loopback: moto for S3, gcp-storage-emulator for Cloud Storage, and a real mongod."""
 
 import contextlib
 import dataclasses
 import functools
 import http.server
+import os
+import shutil
 import socket
 import socketserver
 import subprocess
 import sys
 import threading
 import time
+import urllib.parse
 import uuid
 
 import pytest
@@ -59,21 +62,30 @@ class Meter(socketserver.ThreadingTCPServer):
 
 
 @contextlib.contextmanager
-def metered(scheme):
+def running(name, command_for):
+    """Starts a program that listens on a free port, and gives the port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-c", _PROGRAMS[scheme].format(port=port)]
+    command = command_for(port)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while True:
-                assert process.poll() is None, f"the {scheme} server did not start"
+                assert process.poll() is None, f"the {name} server did not start"
                 with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                     break
                 time.sleep(0.1)
-            with serving(Meter(port)) as meter:
-                yield meter
+            yield port
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def metered(scheme):
+    def command(port):
+        return [sys.executable, "-c", _PROGRAMS[scheme].format(port=port)]
+
+    with running(scheme, command) as port, serving(Meter(port)) as meter:
+        yield meter
 
 
 @pytest.fixture(scope="session")
@@ -138,3 +150,47 @@ def gs(gs_server, monkeypatch):
 @pytest.fixture(params=["s3", "gs"])
 def bucket(request):
     return request.getfixturevalue(request.param)
+
+
+# No error or log would hold these words by chance. The marks between them need percent-encoding.
+PASSWORD_WORDS = ("Quokka7", "Zebu9")
+PASSWORD = "@:/% ".join(PASSWORD_WORDS)
+
+
+@dataclasses.dataclass
+class Mongo:
+    """A new database, with a client that may change it."""
+
+    db: object
+    port: int
+
+    def url(self, port=None, user="reader", password=PASSWORD):
+        login = f"{user}:{urllib.parse.quote(password, safe='')}" if password else user
+        return f"mongodb://{login}@127.0.0.1:{port or self.port}/{self.db.name}?authSource=admin"
+
+
+@pytest.fixture(scope="session")
+def mongod(tmp_path_factory):
+    """A server that asks for a login: its administrator's client, and its port."""
+    import pymongo
+
+    if not (program := shutil.which("mongod")):
+        stop = pytest.fail if os.environ.get("REQUIRE_MONGOD") else pytest.skip
+        stop("mongod is not on the PATH. conda-forge has it, in the package mongodb")
+    flags = [
+        *("--bind_ip=127.0.0.1", "--nounixsocket", "--auth", "--wiredTigerCacheSizeGB=0.25"),
+        *("--setParameter=enableTestCommands=1", f"--dbpath={tmp_path_factory.mktemp('mongod')}"),
+    ]
+    with running("MongoDB", lambda port: [program, f"--port={port}", *flags]) as port:
+        with pymongo.MongoClient("127.0.0.1", port) as first:
+            first.admin.command("createUser", "root", pwd="root", roles=["root"])
+        with pymongo.MongoClient("127.0.0.1", port, username="root", password="root") as client:
+            client.admin.command("createUser", "reader", pwd=PASSWORD, roles=["readAnyDatabase"])
+            yield client, port
+
+
+@pytest.fixture
+def mongo(mongod, monkeypatch):
+    monkeypatch.setenv("SHARDWRIGHT_MONGODB_URI", "")  # So that no test knows another's password.
+    client, port = mongod
+    return Mongo(client[f"shop{uuid.uuid4().hex[:8]}"], port)
