@@ -14,7 +14,7 @@ from shardwright.core import step
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import Chunk
 from shardwright.core.errors import CountError, UsageError
-from shardwright.core.schema import Schema
+from shardwright.core.schema import CHANGED_SINCE, Schema
 from shardwright.dataset import publishing, staged_plan, versions
 from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.staged_plan import Header, PlannedChunk, StagedPlan
@@ -89,7 +89,10 @@ class Read(beam.PTransform):
         settings = self._settings
         if settings.typed or settings.format or settings.image_path or self._rows is not None:
             return settings
-        storage.connect(pipeline.options, patterns := Request.of(settings).patterns)
+        request = Request.of(settings)
+        if format := request.format_at_address(STORAGE):
+            return settings.model_copy(update={"format": format})
+        storage.connect(pipeline.options, patterns := request.patterns)
         format = autodetect.format_of(patterns, STORAGE, names_field=True)
         is_own = format in (autodetect.PICTURES, autodetect.WEBDATASET, "tfrecord")
         return settings.model_copy(update={"format": format}) if is_own else settings
@@ -232,7 +235,12 @@ class _ReadTableFn(FlowFn):
         share = 1 if schema.given else 1 - _survey_share(self._options)
         reader = Reader(self._options, STORAGE.open, share)
         cast = ApplySchema(schema, self._selection, self.destination.split_key)
-        return (step.apply(cast, batch, "Read") for batch in reader.read(element))
+        digest = 0
+        for batch in reader.read(element):
+            digest += batch.span.digest if batch.span else 0
+            if batch.is_last and schema.surveyed and digest != schema.surveyed[element.index]:
+                batch.stats.warnings.append(CHANGED_SINCE)
+            yield step.apply(cast, batch, "Read")
 
 
 class _ReadDocumentsFn(FlowFn):

@@ -6,6 +6,10 @@ from collections.abc import Collection, Sequence
 from shardwright.core.fields import Kind
 
 NOT_IN_SCHEMA = "column {} is not in the schema, and was left out."
+CHANGED_SINCE = (
+    "the input changed after its types were found. Its new values were cast to those types, "
+    "or rejected."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +27,8 @@ class Schema:
     columns: Sequence[Column]
     """In the order of their names, as in an Example."""
     warnings: Sequence[str] = ()
-    surveyed: set[int] | None = None
-    """The indexes of the chunks that it was found from. None if it is another dataset's."""
+    surveyed: dict[int, int] | None = None
+    """The digest of each chunk that it was found from. None if it is another dataset's."""
     binary: Collection[str] = ()
     """The paths of the binary columns that it leaves out."""
 

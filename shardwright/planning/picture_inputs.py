@@ -21,7 +21,9 @@ def defaults(
     request = Request.of(ReadSettings(**reading))
     format, image_path = request.options.format, request.options.image_path
     if not (format or image_path):
-        format = autodetect.format_of(request.patterns, storage, image != features.DEFAULT_IMAGE)
+        format = request.format_at_address(storage) or autodetect.format_of(
+            request.patterns, storage, image != features.DEFAULT_IMAGE
+        )
         request.options = dataclasses.replace(request.options, format=format)
     usual = features.defaults(format, bool(image_path))
     found: dict[str, Any] = {"format": format, "image": usual.image, "target": usual.target}
@@ -42,6 +44,6 @@ def defaults(
 
 
 def _first_columns(request: Request, storage: Storage) -> set[str]:
-    first = request.find(storage).files[0]
+    first = request.find(storage, limit=1).files[0]
     sample = Reader(request.options, storage.open).sample(first, 0, 0)
     return {path for batch in sample.batches for path in batch.rows.paths}

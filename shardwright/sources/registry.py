@@ -8,6 +8,7 @@ from shardwright.sources.arrow import ArrowSource
 from shardwright.sources.bson.source import BsonSource
 from shardwright.sources.csv.source import CsvSource
 from shardwright.sources.json import JsonSource, looks_like_json
+from shardwright.sources.mongodb.source import CollectionSource, GridFsSource
 from shardwright.sources.parquet import ParquetSource
 from shardwright.sources.pictures.source import PictureSource
 from shardwright.sources.source import ReadOptions, Source
@@ -22,12 +23,15 @@ TABLES: dict[str, type[Source]] = {
 SOURCES: dict[str, type[Source]] = {
     **TABLES,
     **{source.name: source for source in (PictureSource, WebDatasetSource)},
+    **{source.name: source for source in (CollectionSource, GridFsSource)},
 }
 _LONGEST_SIGNATURE = 16
 
 
 def by_name(file: InputFile, format: str | None) -> type[Source] | None:
     """The source that ``format`` names, or else the one that the file's suffix does."""
+    if file.key_range:
+        return SOURCES[file.key_range.format]
     if format := BsonSource.name if file.collection else format:
         return SOURCES[format]
     name = file.path.lower().removesuffix(".gz")

@@ -23,7 +23,8 @@ from shardwright.steps.column_types.selection import Selection
 class Survey:
     """What the type pass found in some chunks. A row that will be rejected is not profiled."""
 
-    chunks: set[int] = dataclasses.field(default_factory=set)
+    chunks: dict[int, int] = dataclasses.field(default_factory=dict)
+    """The sum of the digests of each chunk's spans, by its index."""
     rows: int = 0
     """How many rows ``--where`` keeps."""
     sure_rejects: int = 0
@@ -62,15 +63,15 @@ def merge(surveys: Iterable[Survey]) -> Survey:
 
 
 def of_chunk(chunk: Chunk, reader: Reader, selection: Selection, target: str | None) -> Survey:
-    survey = of_batches(reader.read(chunk), selection, target)
-    survey.chunks.add(chunk.index)
-    return survey
+    return of_batches(reader.read(chunk), selection, target)
 
 
 def of_batches(batches: Iterable[Batch], selection: Selection, target: str | None) -> Survey:
     survey = Survey()
     named = [*(selector.path for selector in selection.selectors), *filter(None, [target])]
     for batch in batches:
+        digest = batch.span.digest if batch.span else 0
+        survey.chunks[batch.id.chunk] = survey.chunks.get(batch.id.chunk, 0) + digest
         if not (batch.rows is NO_ROWS or batch.is_last):
             with naming(batch.ids.path):
                 _add_rows(survey, batch.rows, selection, named)

@@ -35,6 +35,7 @@ _OF_PATHS = Defaults(PICTURE, None)
 _BY_FORMAT = {
     "pictures": Defaults(PICTURE, LABEL),
     "webdataset": Defaults(PICTURE, "cls", drop=["json"]),
+    "gridfs": Defaults(PICTURE, None, drop=["length", "chunkSize", "uploadDate", "md5"]),
     "tfrecord": Defaults("image/encoded", None, keeps_name=True),
 }
 
