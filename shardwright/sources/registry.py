@@ -9,6 +9,7 @@ from shardwright.sources.bson.source import BsonSource
 from shardwright.sources.csv.source import CsvSource
 from shardwright.sources.detection import formats as detection
 from shardwright.sources.json import JsonSource, looks_like_json
+from shardwright.sources.mongodb.source import CollectionSource, GridFsSource
 from shardwright.sources.parquet import ParquetSource
 from shardwright.sources.pictures.source import PictureSource
 from shardwright.sources.source import ReadOptions, Source
@@ -25,11 +26,14 @@ SOURCES: dict[str, type[Source]] = {
     **TABLES,
     **{source.name: source for source in (PictureSource, WebDatasetSource)},
     **{source.name: source for source in detection.SOURCES.values()},
+    **{source.name: source for source in (CollectionSource, GridFsSource)},
 }
 
 
 def by_name(file: InputFile, format: str | None) -> type[Source] | None:
     """The source that ``format`` names, or else the one that the file's suffix does."""
+    if file.key_range:
+        return SOURCES[file.key_range.format]
     if format := BsonSource.name if file.collection else format:
         return SOURCES[format]
     return next((source for source in TABLES.values() if source.is_named(file.path)), None)
