@@ -16,9 +16,11 @@ from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.core.batch import Batch
+from shardwright.core.chunk import Chunk
 from shardwright.core.errors import Failure, UsageError
 from shardwright.dataset.manifest import Classes, PictureNames
 from shardwright.dataset.runs import Run
+from shardwright.dataset.staged_plan import StagedPlan, StoredChunk
 from shardwright.planning.request import Request
 from shardwright.steps.pictures.features import Check, Defaults
 from shardwright.storage.folders import Folder
@@ -65,6 +67,9 @@ class Destination:
     def staging(self) -> Folder:
         assert self.run, "WriteDataset always has one"
         return self.run.staging
+
+    def chunk(self, element: Chunk | StoredChunk) -> Chunk:
+        return element if isinstance(element, Chunk) else StagedPlan(self.staging).load(element)
 
     @property
     def scratch_folder(self) -> Folder:

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -17,7 +17,7 @@ from shardwright.core.errors import CountError, UsageError
 from shardwright.core.schema import CHANGED_SINCE, Schema
 from shardwright.dataset import publishing, staged_plan, versions
 from shardwright.dataset.commit import Supervisor
-from shardwright.dataset.staged_plan import Header, PlannedChunk, StagedPlan
+from shardwright.dataset.staged_plan import Header, PlannedChunk, StagedPlan, StoredChunk
 from shardwright.planning import chunking
 from shardwright.planning.request import Request
 from shardwright.planning.settings import InputSettings, recorded
@@ -34,6 +34,8 @@ from shardwright.storage import Storage
 from transforms import flow, runners, steps, storage
 from transforms.flow import Destination, Flow, FlowFn
 from transforms.storage import STORAGE
+
+_Element = Chunk | StoredChunk
 
 
 class Read(beam.PTransform):
@@ -176,18 +178,19 @@ class _PlanFn(FlowFn):
     def work(self, element: Any, *sides: Any) -> Iterator[Any]:
         chunks, exact = self._chunks()
         reader, ready = Reader(self._request.options, STORAGE.open), []
-        for file, group in itertools.groupby(chunks, lambda chunk: chunk.spans[0].file):
-            if len(own := list(group)) > 1 and reader.must_align(file, exact):
+        for file, group in itertools.groupby(chunks, lambda pair: pair[0].spans[0].file):
+            if len(own := [element for _, element in group]) > 1 and reader.must_align(file, exact):
                 yield TaggedOutput("unaligned", own)
             else:
                 ready += own
         yield from chunking.dealing_order(ready)
 
-    def _chunks(self) -> tuple[list[Chunk], bool]:
-        """Also whether no chunk may guess its start."""
+    def _chunks(self) -> tuple[Iterable[tuple[Chunk, _Element]], bool]:
+        """As `StagedPlan.to_read`. Also whether no chunk may guess its start."""
         request, to = self._request, self.destination
         if not (run := to.run):
-            return chunking.cut(request.list(STORAGE).files, to.shard_size), request.exact_split
+            chunks = chunking.cut(request.list(STORAGE).files, to.shard_size)
+            return zip(chunks, chunks, strict=True), request.exact_split
         if staged_plan.NAME not in run.staging.list():  # A launcher has staged one.
             publishing.begin(run, to.overwrite)
             listing = request.list(STORAGE, run.output)
@@ -195,19 +198,19 @@ class _PlanFn(FlowFn):
             header = Header.of(listing, request.exact_split)
             staged_plan.write(run.staging, header, planned)
         plan = StagedPlan(run.staging)
-        return [chunk for chunk, reused in plan.chunks() if not reused], plan.header().exact_split
+        return plan.to_read(), plan.header().exact_split
 
 
-def _align(chunks: Sequence[Chunk], to: Destination, options: ReadOptions) -> Iterator[Chunk]:
+def _align(chunks: Sequence[_Element], to: Destination, options: ReadOptions) -> Iterator[Chunk]:
     scratch = to.scratch_folder if to.scratch else None
-    return Reader(options, STORAGE.open).align(chunks, scratch)
+    return Reader(options, STORAGE.open).align(list(map(to.chunk, chunks)), scratch)
 
 
 def _survey(
-    chunk: Chunk, to: Destination, options: ReadOptions, selection: Selection
+    chunk: _Element, to: Destination, options: ReadOptions, selection: Selection
 ) -> Iterator[survey.Survey]:
     reader = Reader(options, STORAGE.open, _survey_share(options))
-    yield survey.of_chunk(chunk, reader, selection, to.target)
+    yield survey.of_chunk(to.chunk(chunk), reader, selection, to.target)
 
 
 def _survey_share(options: ReadOptions) -> float:
@@ -228,19 +231,19 @@ class _ReadTableFn(FlowFn):
         super().__init__(destination)
         self._options, self._selection = options, selection
 
-    def work(self, element: Chunk, *sides: Schema) -> Iterator[Batch]:
-        [schema] = sides
+    def work(self, element: _Element, *sides: Schema) -> Iterator[Batch]:
+        chunk, [schema] = self.destination.chunk(element), sides
         if schema.surveyed is None:
             inference.check_target(schema, self.destination.target)
-        elif element.index not in schema.surveyed:
-            raise CountError.because(f"the type pass missed chunk {element.index}")
+        elif chunk.index not in schema.surveyed:
+            raise CountError.because(f"the type pass missed chunk {chunk.index}")
         share = 1 if schema.given else 1 - _survey_share(self._options)
         reader = Reader(self._options, STORAGE.open, share)
         cast = ApplySchema(schema, self._selection, self.destination.split_key)
         digest = 0
-        for batch in reader.read(element):
+        for batch in reader.read(chunk):
             digest += batch.span.digest if batch.span else 0
-            if batch.is_last and schema.surveyed and digest != schema.surveyed[element.index]:
+            if batch.is_last and schema.surveyed and digest != schema.surveyed[chunk.index]:
                 batch.stats.warnings.append(CHANGED_SINCE)
             yield step.apply(cast, batch, "Read")
 
@@ -250,30 +253,33 @@ class _ReadDocumentsFn(FlowFn):
         super().__init__(destination)
         self._options = options
 
-    def work(self, element: Chunk, *sides: Any) -> Iterator[Batch]:
+    def work(self, element: _Element, *sides: Any) -> Iterator[Batch]:
         return self._read(element, 0, lambda _: True)
 
-    def _read(self, chunk: Chunk, start: int, claim: Claim) -> Iterator[Batch]:
-        as_documents = AsDocuments(self.destination.split_key)
+    def _read(self, element: _Element, start: int, claim: Claim) -> Iterator[Batch]:
+        chunk, as_documents = (
+            self.destination.chunk(element),
+            AsDocuments(self.destination.split_key),
+        )
         for batch in Reader(self._options, STORAGE.open).read(chunk, start, claim):
             yield step.apply(as_documents, batch, "Read")
 
 
 class _ChunkRestrictions(beam.RestrictionProvider):
-    def initial_restriction(self, chunk: Chunk) -> OffsetRange:
+    def initial_restriction(self, chunk: _Element) -> OffsetRange:
         return OffsetRange(0, max(1, chunk.size))
 
     def create_tracker(self, restriction: OffsetRange) -> OffsetRestrictionTracker:
         return OffsetRestrictionTracker(restriction)
 
-    def restriction_size(self, chunk: Chunk, restriction: OffsetRange) -> int:
+    def restriction_size(self, chunk: _Element, restriction: OffsetRange) -> int:
         return int(restriction.size())
 
 
 class _SplittableReadFn(_ReadDocumentsFn):
     def process(
         self,
-        chunk: Chunk,
+        chunk: _Element,
         tracker: Any = beam.DoFn.RestrictionParam(_ChunkRestrictions()),  # noqa: B008
     ) -> Iterator[Batch]:
         with self.reporting():

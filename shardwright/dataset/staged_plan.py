@@ -20,6 +20,19 @@ from shardwright.sources.listing import Listing
 from shardwright.storage.folders import Folder
 
 NAME = "plan.jsonl"
+# A chunk with a longer line goes through the pipeline as a `StoredChunk`.
+_LONGEST_ELEMENT = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredChunk:
+    """Stands for a chunk of many files. Runners hold several copies of every element in memory."""
+
+    size: int
+    work: int
+    """As the `Chunk` has them."""
+    offset: int
+    """Of its line in the plan."""
 
 
 class PlannedChunk(NamedTuple):
@@ -63,17 +76,42 @@ class StagedPlan:
 
     def chunks(self) -> Iterator[PlannedChunk]:
         """In input order."""
+        return (_parsed(line) for _, line in self._lines())
+
+    def to_read(self) -> Iterator[tuple[Chunk, Chunk | StoredChunk]]:
+        """Each chunk that is not reused, with the element that stands for it."""
+        for offset, line in self._lines():
+            chunk, reused = _parsed(line)
+            if not reused:
+                is_long = len(line) > _LONGEST_ELEMENT
+                yield chunk, StoredChunk(chunk.size, chunk.work, offset) if is_long else chunk
+
+    def load(self, stored: StoredChunk) -> Chunk:
+        assert self.staging, "only a staged plan has stored chunks"
+        with self.staging.open(NAME) as file:
+            file.seek(stored.offset)
+            return _parsed(file.readline()).chunk
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        """Those of the chunks, with their offsets."""
         if not self.staging:
             return
         with self.staging.open(NAME) as file:
-            for index, spans, result in map(json.loads, itertools.islice(file, 1, None)):
-                chunk = Chunk(index, tuple(map(Span.from_json, spans)))
-                yield PlannedChunk(chunk, result and _results().validate_python(result))
+            offset = len(file.readline())
+            for line in file:
+                yield offset, line
+                offset += len(line)
 
     def files(self, reused_too: bool = True) -> Iterator[InputFile]:
         chunks = (chunk for chunk, reused in self.chunks() if reused_too or not reused)
         parts = itertools.groupby(span.file for chunk in chunks for span in chunk.spans)
         return (InputFile.joined(own) for _, own in parts)
+
+
+def _parsed(line: bytes) -> PlannedChunk:
+    index, spans, result = json.loads(line)
+    chunk = Chunk(index, tuple(map(Span.from_json, spans)))
+    return PlannedChunk(chunk, result and _results().validate_python(result))
 
 
 @functools.cache

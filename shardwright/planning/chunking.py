@@ -3,8 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from shardwright.core.chunk import Chunk, InputFile, Span
+from shardwright.dataset.staged_plan import StoredChunk
 
 # Records are a little larger than their documents. With this margin a chunk fills one shard, and
 # does not spill a few records into a second.
@@ -15,8 +17,10 @@ _SMALLEST_TARGET = 16_000_000
 # A plan is good enough when its busiest worker has at most this much more than its share.
 _TOLERANCE = 1.05
 _ATTEMPTS = 6
-# A chunk is one element of a PCollection, which must stay small however many files there are.
+# A worker holds all of a chunk's names, and runners deal whole chunks.
 _MOST_FILES = 10_000
+
+_Work = TypeVar("_Work", bound=Chunk | StoredChunk)
 
 
 def plan(files: Sequence[InputFile], shard_size: int, workers: int) -> list[Chunk]:
@@ -34,7 +38,7 @@ def plan(files: Sequence[InputFile], shard_size: int, workers: int) -> list[Chun
     return best
 
 
-def dealing_order(chunks: Sequence[Chunk]) -> list[Chunk]:
+def dealing_order(chunks: Sequence[_Work]) -> list[_Work]:
     """Largest first. Runners deal elements to workers in turn, by count and not by size."""
     return sorted(chunks, key=lambda chunk: -chunk.work)
 

@@ -14,6 +14,7 @@ from shardwright.core import progress
 from shardwright.core.batch import RowIds
 from shardwright.core.chunk import InputFile, Span
 from shardwright.core.members import Members
+from shardwright.dataset import staged_plan
 from shardwright.planning import chunking
 from shardwright.shuffle import spilling
 from shardwright.sources.pictures import levels, listing
@@ -153,7 +154,8 @@ def test_a_folder_with_bson_is_a_dump_and_so_is_one_of_any_name(pets, build, tmp
 
 
 @pytest.mark.usefixtures("small_groups")
-def test_workers_change_neither_the_records_nor_their_order(tmp_path, build):
+def test_workers_change_neither_the_records_nor_their_order(tmp_path, build, monkeypatch):
+    monkeypatch.setattr(staged_plan, "_LONGEST_ELEMENT", 300)
     files = pictures(*(f"{n % 3}/{n:02}.jpg" for n in range(40))) | {"2/copy.jpg": picture(0)}
     folder, out = write_folder(tmp_path / "in", files), tmp_path / "out"
     found = []

@@ -104,7 +104,7 @@ class BoxTableSource(OneFileSource):
         self._pictures: dict[int, Document | Unreadable] = {}
         by_file: dict[str, Document] = {}
         for span, parts in table.read(Span.whole(whole)):
-            self.digest += span.digest
+            self.read_digest += span.digest
             for rows in parts:
                 self._pictures |= {row: Unreadable(cause) for row, cause in rows.unreadable}
                 if len(rows):

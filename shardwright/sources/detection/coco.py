@@ -121,7 +121,7 @@ class CocoSource(OneFileSource):
             if not isinstance(item, dict):
                 raise ReadError(f"item {counts[array]:,} of {array} is not an object. Mend it.")
             yield array, item
-        self.digest = checksum.intdigest()
+        self.read_digest = checksum.intdigest()
 
 
 def _id(value: Any) -> int | str | None:

@@ -34,7 +34,7 @@ class OneFileSource(AnnotationSource):
 
     noun: ClassVar[str]
     """What such a file is, as in "a CSV file"."""
-    digest = 0
+    read_digest = 0
     """A hash of what `load` has read."""
 
     def load(self) -> Sequence[int]:
@@ -94,7 +94,7 @@ class OneFileSource(AnnotationSource):
             for picture in sound:
                 picture["file"] = posixpath.join(folder, picture["file"])
             rows = DocumentRows(decoded, (), splits=[split] * len(sound))
-            is_last, digest = share.stop >= span.stop, 0 if at else self.digest
+            is_last, digest = share.stop >= span.stop, 0 if at else self.read_digest
             yield dataclasses.replace(share, is_last=is_last, digest=digest), [rows]
             if is_last:
                 break
