@@ -239,7 +239,9 @@ class _ReadTableFn(FlowFn):
             raise CountError.because(f"the type pass missed chunk {chunk.index}")
         share = 1 if schema.given else 1 - _survey_share(self._options)
         reader = Reader(self._options, STORAGE.open, share)
-        cast = ApplySchema(schema, self._selection, self.destination.split_key)
+        cast = ApplySchema(
+            schema, self._selection, self.destination.split_key, bool(self._options.image_path)
+        )
         digest = 0
         for batch in reader.read(chunk):
             digest += batch.span.digest if batch.span else 0

@@ -11,7 +11,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.core.errors import ShardwrightError, StoreError, UsageError
 from shardwright.storage import Storage, buckets
-from shardwright.storage.folders import FileInfo, Folder, IsWanted, in_stores, is_remote
+from shardwright.storage.folders import FileInfo, Folder, IsWanted, OnBroken, in_stores, is_remote
 
 _S3_READ = 1024 * 1024
 
@@ -26,9 +26,11 @@ class BeamStorage(Storage):
             _require(path)
             raise
 
-    def find(self, pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
+    def find(
+        self, pattern: str, is_wanted: IsWanted, on_broken: OnBroken = None
+    ) -> Iterator[FileInfo]:
         if not is_remote(pattern):
-            return super().find(pattern, is_wanted)
+            return super().find(pattern, is_wanted, on_broken)
         folder = pattern.rstrip("/")
         names_object = "/" in folder.partition("://")[2] and not pattern.endswith("/")
         found = _listing(pattern) if names_object else []

@@ -9,7 +9,7 @@ from shardwright.sources.keys import DEFAULT_KEY
 from shardwright.steps.boxes.finish import FinishBoxes
 from shardwright.steps.documents import TakeKeys
 from shardwright.steps.pictures import for_tfds
-from shardwright.steps.splitting import AssignSplits, KeepSplits
+from shardwright.steps.splitting import AssignSplits, KeepSplits, drop_outside_splits
 from shardwright.steps.to_examples import Encode, RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
 from transforms import steps
@@ -38,6 +38,8 @@ class BatchesToExamples(beam.PTransform):
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         destination, boxes = self.flow.destination, self.flow.boxes
         batches = steps.recheck_pictures(batches, self.flow)  # A plain Beam step may come before.
+        if isinstance(self.splits, KeepSplits):
+            batches |= steps.apply("DropOutsideSplits", drop_outside_splits, destination)
         if self.unlabelled and not boxes:
             batches |= steps.apply("DropUnlabelled", self.unlabelled, destination)
         if self.tfds and self.flow.pictures:

@@ -8,11 +8,14 @@ from typing import Self
 from shardwright.core.errors import UsageError
 from shardwright.planning import picture_weights
 from shardwright.planning.table_settings import PathSettings, ReadSettings, TextSettings
-from shardwright.sources import inputs, registry
+from shardwright.sources import inputs, named_splits, registry
 from shardwright.sources.listing import Listing
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions, Search, Source
 from shardwright.storage import Storage, folders
+
+# Tables and dumps make one split, whatever they are named. TFRecords have rules of their own.
+_NOT_DIVIDED = (None, "bson", "tfrecord")
 
 
 @dataclasses.dataclass
@@ -55,12 +58,19 @@ class Request:
         format = self.options.format
         source = self._source_of_addresses() or registry.SOURCES.get(format or "")
         found = source.find(self._search(storage, output, limit)) if source else None
-        return found or inputs.find(self.patterns, storage, format, self.collection, output)
+        if found:
+            return found
+        found = inputs.find(self.patterns, storage, format, self.collection, output)
+        of_pictures = self.options.image_path or not (self.options.typed or format in _NOT_DIVIDED)
+        return named_splits.divided(found) if of_pictures and not found.splits else found
 
     def list(self, storage: Storage, output: str | None = None) -> Listing:
         """The files to read, or under a limit their heads."""
         found, reader = self.find(storage, output, self.limit), Reader(self.options, storage.open)
         files = reader.limit(found.files, self.limit) if self.limit else found.files
+        root = self.options.image_root
+        if root and not (folders.is_remote(root) or os.path.isdir(root)):
+            raise UsageError(f"--image-root {root} is not a folder.")
         if self.options.image_path:
             files = picture_weights.weighed(files, reader)
         return dataclasses.replace(found, files=files)

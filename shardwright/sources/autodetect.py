@@ -21,12 +21,14 @@ from shardwright.tfrecord.compression import StreamError, decompressed
 BSON, PICTURES, WEBDATASET, TFRECORD = "bson", "pictures", "webdataset", "tfrecord"
 # Of the files that a glob matches, this many decide.
 _JUDGED = 1000
+_TARS_JUDGED = 3
 
 
-def format_of(patterns: Sequence[str], storage: Storage, names_field: bool = False) -> str:
+def format_of(patterns: Sequence[str], storage: Storage, names_field: bool = False) -> str | None:
     """A folder with any BSON in it is read as BSON, and so is whatever has no other format.
 
-    With ``names_field``, the user has said that the pictures are a field of some rows.
+    With ``names_field``, the user has said that the pictures are a field of some rows. None if
+    there is no file that could be read.
     """
     counts, tars, named = collections.Counter[str](), list[FileInfo](), list[FileInfo]()
 
@@ -37,10 +39,10 @@ def format_of(patterns: Sequence[str], storage: Storage, names_field: bool = Fal
         progress.find(1)
         kind = _by_name(name) or TFRECORD * tfrecord_names.is_data(folder, name, storage)
         counts[kind] += 1
-        return kind == BSON or (kind == WEBDATASET and counts[kind] == 1)
+        return kind == BSON or (kind == WEBDATASET and counts[kind] <= _TARS_JUDGED)
 
     for pattern in patterns[:_JUDGED]:
-        for file in itertools.islice(storage.find(pattern, look), _JUDGED):
+        for file in itertools.islice(storage.find(pattern, look, lambda _: None), _JUDGED):
             kind = _by_name(file.path)
             if kind == BSON:
                 return BSON
@@ -54,11 +56,15 @@ def format_of(patterns: Sequence[str], storage: Storage, names_field: bool = Fal
         kind = min(tables, key=lambda kind: kind in ("csv", "json"))  # Those hold no bytes.
         own = [file for file in named if _by_name(file.path) == kind]
         return _by_head(own[0], storage) if own and registry.TABLES[kind].shares_names else kind
-    if tars and counts[WEBDATASET] > counts[PICTURES] and _is_webdataset(tars[0], storage):
+    if others := [file for file in named if _by_name(file.path) in (TFRECORD, "parquet", "arrow")]:
+        raise UsageError(f"{others[0].path} cannot be read with picture files. Name only one kind.")
+    if counts[WEBDATASET] > counts[PICTURES] and any(
+        _is_webdataset(tar, storage) for tar in tars[:_TARS_JUDGED]
+    ):
         return WEBDATASET
     if tars or counts[PICTURES]:
         return PICTURES
-    return _by_head(named[0], storage) if named else BSON
+    return _by_head(named[0], storage) if named else None
 
 
 def are_tfrecords(patterns: Sequence[str], storage: Storage) -> bool:

@@ -1,5 +1,6 @@
 """Reads WebDataset: tar archives in which neighbouring files with one name make a sample."""
 
+import collections
 import dataclasses
 import io
 import itertools
@@ -24,6 +25,7 @@ _BATCH_BYTES = 2 * 1024 * 1024
 _BATCH_SAMPLES = 512
 # `looks_like` judges by this many files.
 _HEAD = 100
+_AS_FOLDER = "To read it as a folder of pictures, pass --format pictures."
 # The suffixes that WebDataset's own reader decodes in these ways.
 _NUMBERS = ("cls", "cls2", "class", "count", "index", "inx", "id")
 _TEXTS = ("txt", "text", "transcript")
@@ -36,14 +38,22 @@ class _File(NamedTuple):
     """The rest."""
     header: tarfile.TarInfo
 
+    @property
+    def is_picture(self) -> bool:
+        return file_names.is_picture(f".{self.field}".removesuffix(".gz"))
+
 
 def looks_like(stream: IO[bytes], size: int) -> bool:
-    """Whether most of a tar's first pictures have a file of another kind under their key."""
+    """Whether most of a tar's first pictures have a file of another kind under their key.
+
+    Not if that is Pascal VOC's XML, or if dots in their names would make many pictures one sample.
+    """
     files = list(itertools.islice(filter(_is_data, _files(Tar(stream, size), 0)), _HEAD))
-    pictures = {file.key for file in files if file_names.is_picture(file.header.name)}
-    others = {file.key for file in files if not file_names.is_picture(file.header.name)}
-    has_classes = any(file.field == "cls" for file in files)
-    return has_classes or 2 * len(pictures & others) > len(pictures)
+    pictures = [file for file in files if file.is_picture]
+    others = {file.key for file in files if not (file.is_picture or file.field == "xml")}
+    paired = {file.key for file in pictures if "." not in file.field} & others
+    in_samples = sum(file.key in paired for file in pictures)
+    return any(file.field == "cls" for file in files) or 2 * in_samples > len(pictures)
 
 
 class WebDatasetSource(Source):
@@ -62,31 +72,43 @@ class WebDatasetSource(Source):
         """In a plain archive, only the headers are read."""
         if self.packed:
             return row_copies.align(self, spans, scratch)
-        samples = itertools.groupby(filter(_is_data, _files(self._tar, 0)), lambda file: file.key)
-        starts, edges = (next(own).header.offset for _, own in samples), [0]
+        starts, edges = (start for start, _, _ in self._samples(0, self.file.extent)), [0]
         for span in spans[1:]:
             later = (start for start in starts if start >= span.start)
-            edge = edges[-1] if edges[-1] >= span.start else next(later, self.file.extent)
-            edges.append(min(edge, self.file.extent))
+            edges.append(edges[-1] if edges[-1] >= span.start else next(later, self.file.extent))
+        collections.deque(starts, maxlen=0)  # Only this walk sees all keys, so it checks them all.
         pairs = itertools.pairwise([*edges, self.file.extent])
         return [Span(self.file, start, stop) for start, stop in pairs]
 
     def read(self, span: Span) -> Iterator[Found]:
         stop = self.file.head if self.packed else span.stop
         begin, held = span.start, list[Decoded]()
-        self._digest, self._has_picture = 0, dict[str, bool]()
-        files = filter(self._is_counted, _files(self._tar, span.start))
-        for key, group in itertools.groupby(files, lambda file: file.key):
-            offset = (first := next(group)).header.offset
-            if stop is not None and offset >= stop:
-                break
+        self._digest, self._folder = 0, ""
+        for offset, key, files in self._samples(span.start, stop):
             if held and (offset - begin >= _BATCH_BYTES or len(held) == _BATCH_SAMPLES):
                 yield self._found(Span(self.file, begin, offset), held)
                 begin, held = offset, []
-            held.append((offset, self._sample(key, itertools.chain([first], group))))  # noqa: B031
+            held.append((offset, self._sample(key, files)))
         end = self._tar.tell() if stop is None else stop
         is_last = self.packed or end == self.file.extent
         yield self._found(Span(self.file, begin, end, is_last=is_last), held)
+
+    def _samples(self, start: int, stop: int | None) -> Iterator[tuple[int, str, Iterator[_File]]]:
+        """Each one's offset, key and files. Raises if a key comes with and without a picture."""
+        has_picture: dict[str, bool] = {}
+        files = filter(self._is_counted, _files(self._tar, start))
+        for key, group in itertools.groupby(files, lambda file: file.key):
+            own, again = itertools.tee(group)
+            first = next(again)
+            if stop is not None and first.header.offset >= stop:
+                return
+            yield first.header.offset, key, own
+            found = first.is_picture or any(file.is_picture for file in again)
+            if has_picture.setdefault(key, found) != found:
+                raise ReadError(
+                    f"the files of the sample {key} are not next to each other. "
+                    f"Pack the WebDataset again, with tar --sort=name. {_AS_FOLDER}"
+                )
 
     def _found(self, span: Span, decoded: list[Decoded]) -> Found:
         keys = [found["key"] for _, found in decoded if isinstance(found, dict)]
@@ -112,13 +134,17 @@ class WebDatasetSource(Source):
         pictures = [name for suffix in file_names.SUFFIXES if (name := suffix[1:]) in sample]
         if pictures := pictures or list(filter(file_names.is_picture, sample)):
             sample[PICTURE] = sample[pictures[0]]
-        has_picture = bool(pictures or fault)
-        if self._has_picture.setdefault(key, has_picture) != has_picture:
-            raise ReadError(
-                f"the files of the sample {key} are not next to each other. "
-                "Pack the archive again, with tar --sort=name."
-            )
+        self._warn_of(key, sample)
         return fault or sample
+
+    def _warn_of(self, key: str, sample: dict[str, Any]) -> None:
+        """Of signs that the tar is a folder of pictures, with files beside them."""
+        if any(name.partition(".")[0].isdecimal() for name in sample):
+            self.warn(f"files that differ only after a dot were made one sample. {_AS_FOLDER}")
+        folder = "".join(key.rpartition("/")[:2])
+        if self._folder not in ("", folder) and "cls" not in sample:
+            self.warn(f"it was read as a WebDataset, whose folders are no classes. {_AS_FOLDER}")
+        self._folder = folder
 
     def _content(self, header: tarfile.TarInfo, is_gzipped: bool, sample_size: int) -> bytes:
         if fault := archives.too_large(sample_size):

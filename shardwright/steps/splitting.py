@@ -10,7 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from shardwright.core import checksums
-from shardwright.core.batch import Batch
+from shardwright.core.batch import Batch, pick
 from shardwright.core.examples import Examples
 from shardwright.core.step import Result
 
@@ -60,10 +60,14 @@ class KeepSplits:
     names: Sequence[str]
 
     def __call__(self, batch: Batch) -> Result:
-        given = batch.ids.splits or ()
-        splits = np.array([-1 if name is None else self.names.index(name) for name in given])
-        examples = Examples(batch.rows.records, batch.rows.labels, self.names, splits)
-        if not len(outside := np.flatnonzero(splits < 0)):
-            return Result(examples)
-        left_out = {"filtered: in no split's folder": outside.tolist()}
-        return Result(examples.take(np.flatnonzero(splits >= 0)), left_out=dict(left_out))
+        splits = np.array(list(map(self.names.index, batch.ids.splits or ())))
+        return Result(Examples(batch.rows.records, batch.rows.labels, self.names, splits))
+
+
+def drop_outside_splits(batch: Batch) -> Result:
+    """The step before `KeepSplits`, and before the rows are described, for those in no split."""
+    is_inside = np.array([split is not None for split in batch.ids.splits or ()])
+    if is_inside.all():
+        return Result(batch.rows)
+    kept = pick(batch.rows, np.flatnonzero(is_inside))
+    return Result(kept, left_out={"filtered: in no split's folder": np.flatnonzero(~is_inside)})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from shardwright.storage import buckets, disk
-from shardwright.storage.folders import FileInfo, Folder, IsWanted, is_remote
+from shardwright.storage.folders import FileInfo, Folder, IsWanted, OnBroken, is_remote
 
 
 class Storage:
@@ -27,13 +27,15 @@ class Storage:
         parent, _, name = path.rpartition("/")
         return self.folder(parent or "/").open(name)
 
-    def find(self, pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
+    def find(
+        self, pattern: str, is_wanted: IsWanted, on_broken: OnBroken = None
+    ) -> Iterator[FileInfo]:
         """The files that a path, a folder or a glob names, in order.
 
         Of the files in a folder, it gives those that ``is_wanted`` accepts. A bucket has no
         subfolders to ask about.
         """
-        return disk.find(pattern, is_wanted)
+        return disk.find(pattern, is_wanted, on_broken)
 
     def glob(self, pattern: str) -> list[str]:
         """The paths that match, without looking into folders."""

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO
 
 from shardwright.core.errors import LockedError, ShardwrightError
-from shardwright.storage.folders import FileInfo, Folder, IsWanted, absolute, is_remote
+from shardwright.storage.folders import FileInfo, Folder, IsWanted, OnBroken, absolute, is_remote
 
 
 class LocalFolder(Folder):
@@ -60,13 +60,19 @@ class LocalFolder(Folder):
             os.rmdir(self.path(subfolder))
 
 
-def find(pattern: str, is_wanted: IsWanted) -> Iterator[FileInfo]:
+def find(pattern: str, is_wanted: IsWanted, on_broken: OnBroken = None) -> Iterator[FileInfo]:
     """See `Storage.find`. A name that exists is not taken for a glob."""
     pattern = os.path.expanduser(pattern)
     for found in [pattern] if os.path.lexists(pattern) else sorted(_glob(pattern)):
         folder = absolute(found) if os.path.isdir(found) else None
         for path in _below(folder, is_wanted) if folder else [absolute(found)]:
-            status = os.stat(path)
+            try:
+                status = os.stat(path)
+            except OSError:
+                if not (on_broken and os.path.islink(path)):
+                    raise
+                on_broken(path)
+                continue
             if not stat.S_ISREG(status.st_mode):
                 raise ShardwrightError(
                     f"{path} is a pipe or a device, which cannot be read in parallel. "

@@ -21,6 +21,8 @@ class FileInfo(NamedTuple):
 # Takes a folder that is being searched, and the path from there to a file or a subfolder. That of a
 # subfolder ends in a slash.
 IsWanted = Callable[[str, str], bool]
+# Hears of a link that leads nowhere. Without one, such a link is an error.
+OnBroken = Callable[[str], None] | None
 
 
 def is_remote(location: str) -> bool:

@@ -39,9 +39,14 @@ def test_several_archives_are_like_folders_of_their_names(tmp_path, build):
     assert built("cat.tar", "dog.zip", inner="a.jpg") == {
         "train": {"cat/a.jpg": "cat", "dog/a.jpg": "dog"}
     }
+    assert built("class_1.tar", "class_2.zip", inner="images/a.jpg") == {
+        "train": {"class_1/images/a.jpg": "class_1", "class_2/images/a.jpg": "class_2"}
+    }
+    (tmp_path / ".cache").mkdir()
+    assert len(built("cat.tar", ".cache/dog.zip", inner="a.jpg")["train"]) == 2
     assert built("part-1.tar", "part-2.tar", inner="a.jpg") == {"train": {"a.jpg": ""}}
     assert built("train-01.zip", "val.zip", inner="cat/a.jpg") == {
-        "train": {"train/cat/a.jpg": "cat"},
+        "train": {"train-01/cat/a.jpg": "cat"},
         "val": {"val/cat/a.jpg": "cat"},
     }
 

@@ -59,12 +59,14 @@ def test_clutter_is_counted_by_kind(pets, runner, tmp_path, capsys, build):
     clutter = ["__MACOSX/cat/._a.jpg", "cat/._a.jpg", ".DS_Store", "dog/Thumbs.db", "README.md"]
     clutter += ["dog/notes.MD", "LICENSE", "cat/.ipynb_checkpoints/a.jpg", "old.zip"]
     write_folder(pets, {**dict.fromkeys(clutter, picture()), "dog/empty.jpg": b""})
+    (pets / "cat" / "link.jpg").symlink_to("gone.jpg")
     dataset = build(pets, output=pets / "built")
     assert dataset.fingerprint == clean.fingerprint
     assert passed_over(dataset) == {
         "left there by macOS, Windows or a NAS": 4,
         "hidden": 1,
         "empty": 1,
+        "a link to a file that is not there": 1,
         "not a picture (.md)": 2,
         "not a picture (no suffix)": 1,
         "an archive among pictures. Name it to read it": 1,
@@ -92,6 +94,7 @@ def test_top_folders_become_splits(tmp_path, build):
     assert labels(out, "train") == {names[0]: "cat", names[1]: "dog"}
     assert (labels(out, "val"), labels(out, "test")) == ({names[2]: "dog"}, {names[3]: ""})
     assert dataset.statistics["filtered: in no split's folder"] == 1
+    assert dataset.features["label"].missing == 1
     assert "the top folder are in no split" in dataset.warnings[0]
 
     named = build(data / "Train", data / "val", data / "test", data / "val", overwrite=True)
@@ -117,13 +120,16 @@ def test_top_folders_become_splits(tmp_path, build):
         ({unicodedata.normalize("NFD", "é"): (None, "é"), "f": (None, "f")}, None),
         ({"cat": (None, "cat"), "cat/x": (None, "cat"), "dog": (None, "dog")}, "cat/x got"),
         ({"bird/owl": (None, "owl"), "fish/cod": (None, "cod")}, "bird/owl got the label owl"),
-        ({"train/a": ("train", "a"), "extra/a": (None, None)}, "extra/ are in no split"),
+        ({"train/a": ("train", "a"), "val/a": ("val", "a"), "x/a": (None, None)}, "x/ are in no"),
+        ({f"{name}/images": (None, name) for name in ("bus", "train")}, None),
+        ({"train2017/images": ("train", None), "val2017/images": ("val", None)}, None),
+        ({"x/train": (None, "x"), "x/val": (None, "x"), "y": (None, "y")}, "train, val were mixed"),
     ],
 )
 def test_which_folder_is_the_split_and_which_the_class(folders, warning):
     layout = levels.find(folders)
     assert {name: levels.split_and_label(name, layout.levels) for name in folders} == folders
-    assert [warning in each for each in layout.warnings] == [True] * bool(warning)
+    assert warning in layout.warnings[-1] if warning else not layout.warnings
 
 
 def test_globs_and_names_give_paths_from_the_folder_that_they_share(pets, build, tmp_path):
@@ -226,3 +232,9 @@ def test_imagenets_photographs(build, tmp_path):
     assert (dataset.records, len(dataset.classes.values)) == (100, 100)
     for row in written(tmp_path / "out"):
         assert (DATA / "imagenet" / row["file"].decode()).read_bytes() == row["img_raw"]
+
+
+def test_a_dataset_of_ours_is_an_input_with_its_picture_and_its_label(tmp_path, build):
+    first = build(write_folder(tmp_path / "in", pictures("train/a/1.jpg", "test/2.jpg")))
+    again = build(tmp_path / "out", output=tmp_path / "again")
+    assert (again.fingerprint, again.target) == (first.fingerprint, "label")

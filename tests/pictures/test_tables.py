@@ -62,6 +62,14 @@ def test_columns_are_chosen_as_for_a_table(root, tmp_path, build):
     assert (plan.estimate.records, plan.features.keys()) == (30, row.keys())
 
 
+def test_the_rows_of_one_picture_stay_in_one_split(root, tmp_path, build):
+    lines = (f"{row['name']},caption {number}\n" for row in ROWS for number in range(3))
+    (root / "a.csv").write_text("name,text\n" + "".join(lines))
+    build(root / "a.csv", image_path="name", split="a=50,b=50")
+    one, other = ({row["name"] for row in written(tmp_path / "out", split)} for split in "ab")
+    assert one and other and not one & other
+
+
 def test_a_name_is_built_from_cells_as_they_are_spelled(tmp_path, build):
     write_folder(tmp_path, pictures("007.jpg", "1.10.jpg", "a/b.jpg"))
     (tmp_path / "a.csv").write_text("id,y\n007,1\n 1.10,2\na\\b,3\n")
@@ -103,7 +111,7 @@ def test_a_rows_own_size_is_held_to_the_pictures(root, tmp_path, build):
         ({"image_path": "NAME"}, "no column NAME among id, name, label, kg. Did you mean name?"),
         ({"image_root": "root"}, "--image-root needs --image-path"),
         ({"image_path": "name", "image": "data"}, "not both"),
-        ({"image_path": "name", "image_root": "nonesuch"}, "there is no file .*nonesuch/sub/000"),
+        ({"image_path": "name", "image_root": "nonesuch"}, "nonesuch is not a folder"),
         ({}, "a column of file names with --image-path"),
     ],
 )

@@ -71,10 +71,39 @@ def test_bad_samples_are_counted(tmp_path, build):
     assert second.startswith("b.json: ")
 
 
-def test_samples_whose_files_lie_apart_are_refused(tmp_path, build):
-    files = {"a.jpg": picture(), "b.cls": b"1", "a.cls": b"0", "b.jpg": picture()}
+@pytest.mark.parametrize("workers", [1, 3])
+def test_samples_whose_files_lie_apart_are_refused(tmp_path, build, workers):
+    files = {"a.jpg": picture(), **SAMPLES, "a.cls": b"0"}
     with pytest.raises(ShardwrightError, match=r"sample a are not next to each other.*--sort=name"):
-        build(write_archive(tmp_path / "a.tar", files))
+        build(write_archive(tmp_path / "a.tar", files), workers=workers)
+
+
+@pytest.mark.parametrize(
+    ("stems", "suffix", "expected"),
+    [
+        (["1", "2"], "txt", True),
+        (["1", "2"], "xml", False),
+        (["a.rf.1", "a.rf.2"], "txt", False),
+        (["a.1", "a.2"], "json", False),
+    ],
+)
+def test_pictures_with_files_beside_them_need_be_no_webdataset(tmp_path, stems, suffix, expected):
+    files = {f"{stem}.{each}": b"x" for stem in stems for each in ("jpg", suffix)}
+    with write_archive(path := tmp_path / "a.tar", files).open("rb") as stream:
+        assert webdataset.looks_like(stream, path.stat().st_size) == expected
+
+
+def test_splits_are_kept_and_what_may_be_misread_is_warned_of(tmp_path, build):
+    names = ["cat/1.jpg", "cat/1.mask.png", "cat/1.txt", "dog/2.jpg", "dog/2.txt"]
+    files = {name: b"x" if name.endswith("txt") else picture() for name in names}
+    paths = [write_archive(tmp_path / f"{split}-000.tar", files) for split in ("train", "test")]
+    dataset = build(*paths, resize=8)
+    assert {name: split.records for name, split in dataset.splits.items()} == {
+        "train": 2,
+        "test": 2,
+    }
+    assert any("folders are no classes" in warning for warning in dataset.warnings)
+    assert any("mask.png may count pixels" in warning for warning in dataset.warnings)
 
 
 @needs_data

@@ -27,7 +27,12 @@ from shardwright.storage.folders import FileInfo
 # A group of files ends after about this many bytes, or files, and after four times that at most.
 _GROUP_BYTES = 16_000_000
 _GROUP_FILES = 2_000
-_NUMBERED = re.compile(r"(^|[-_.]|(?<=part)|(?<=shard))\d+(-of-\d+)?$", re.IGNORECASE)
+# The name of one part of a dataset, as opposed to that of a class such as class_1 or n01440764.
+_PART = re.compile(
+    r"(part|shard|batch|chunk|archive|images|data|dataset)[-_. ]?\d+"
+    r"|.*[-_.]\d{3,}|.*\d-of-\d+|\d{3,}",
+    re.IGNORECASE,
+)
 
 
 def of_pictures(search: Search) -> Listing:
@@ -87,6 +92,8 @@ class Walk:
         if not numbered:
             kinds = [f"{count:,} {reason}" for reason, count in self.passed.counts.most_common()]
             others = f" Files passed over: {some(kinds)}." if kinds else ""
+            if any(path.lower().endswith(archives.SUFFIXES) for path in self.passed.named):
+                others += " An archive inside another is not read: unpack the outer one."
             raise ShardwrightError(
                 f"{some(list(self.search.patterns))}: there is no file that is {self._noun}, "
                 f"such as *{self._suffixes[0]}.{others}"
@@ -116,7 +123,7 @@ class Walk:
         """Each with its path from `base`."""
         matches, starts = [], []
         for pattern in self.search.patterns:
-            own = self.search.storage.find(pattern, self._enters)
+            own = self.search.storage.find(pattern, self._enters, self._pass_over_link)
             if first := next(own, None):
                 matches.append(itertools.chain([first], own))
                 starts.append(folders.start_folder(folders.absolute(pattern), first))
@@ -129,10 +136,15 @@ class Walk:
                     continue
                 seen.add(file.path)
             name = file.path[len(self.base) + 1 :]
-            if name.lower().endswith(archives.SUFFIXES) and not file_names.clutter(name):
+            # A folder that the user has spelled out may be a hidden one.
+            folder, _, last = file.path.rpartition("/")
+            if last.lower().endswith(archives.SUFFIXES) and not file_names.clutter(last):
                 self.archives.append(file)
-            elif (file.found_in and file.size) or self.wants(self.base, name, file.size):
+            elif (file.found_in and file.size) or self.wants(folder, last, file.size):
                 yield name, file
+
+    def _pass_over_link(self, path: str) -> None:
+        self.passed.add(path, "a link to a file that is not there")
 
     def _enters(self, folder: str, name: str) -> bool:
         """A `folders.IsWanted`."""
@@ -170,9 +182,8 @@ def _pictures_in(archive: FileInfo, walk: Walk, is_alone: bool) -> list[Member]:
 def _as_folder(name: str, wrapper: str) -> str:
     """The folder that stands for one of several archives. A part's number names no class."""
     parent, stem = "".join(name.rpartition("/")[:2]), archives.stem(name)
-    if (unnumbered := _NUMBERED.sub("", stem)).lower() in levels.SPLITS:
-        return f"{parent}{unnumbered}/{wrapper}".replace(f"{unnumbered}/" * 2, f"{unnumbered}/")
-    return parent + (wrapper or ("" if unnumbered != stem else f"{stem}/"))
+    is_part = _PART.fullmatch(stem) and not levels.split_of(stem)
+    return parent + ("" if is_part or wrapper == f"{stem}/" else f"{stem}/") + wrapper
 
 
 def _in_tar(stream: IO[bytes], size: int) -> Iterator[Member]:

@@ -11,10 +11,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.examples import DEFAULT_SPLIT
 from shardwright.core.wording import some
+from shardwright.sources import named_splits
 from shardwright.sources.listing import Listing
 from shardwright.sources.tfrecord import file_names
 from shardwright.storage import Storage
-from shardwright.storage.folders import FileInfo, common_folder
+from shardwright.storage.folders import FileInfo
 
 # Shardwright's and that of TensorFlow Datasets. Either makes a folder with shards a dataset.
 _MANIFESTS = ("manifest.json", "dataset_info.json")
@@ -79,7 +80,9 @@ class Datasets:
             ]
             named = sorted(filter(None, splits))
             return dataclasses.replace(listing, files=files, warnings=warnings, splits=named)
-        return dataclasses.replace(listing, warnings=[*warnings, *_mixed_splits(listing)])
+        return dataclasses.replace(
+            listing, warnings=[*warnings, *named_splits.warnings(listing.files)]
+        )
 
     def _are_splits(self, names: list[str | None], paths: list[str]) -> bool:
         if None in names or names == [DEFAULT_SPLIT]:
@@ -121,13 +124,3 @@ def _missing_shards(found: Sequence[FileInfo]) -> Iterator[str]:
     for (start, total, end), count in sorted(series.items()):
         if count < int(total):
             yield f"{start}-*-of-{total}{end}: only {count} of these {int(total)} files are there."
-
-
-def _mixed_splits(listing: Listing) -> Iterator[str]:
-    base = common_folder(posixpath.dirname(file.path) for file in listing.files)
-    mentioned = [file_names.splits_mentioned(file.path[len(base) :]) for file in listing.files]
-    if len(differing := set.union(*mentioned) - set.intersection(*mentioned)) > 1:
-        yield (
-            f"files that are named as the splits {some(sorted(differing))} were mixed. "
-            "To keep them apart, build a dataset from each."
-        )

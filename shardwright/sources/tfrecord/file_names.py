@@ -19,7 +19,6 @@ _ONLY_GZIP = re.compile(r"(?:^|/)(?!.*archive\.gz$)[^./]+\.gz$", re.IGNORECASE)
 _SPLIT_OF_A_SHARD = re.compile(
     r"(?:\w+-(?=\w+\.tfrecord-))?(\w{1,64})(?:\.tfrecord)?-\d+-of-\d+\b", re.ASCII
 )
-_USUAL_SPLITS = {*SPLITS, "eval", "dev"}
 
 
 def is_named(path: str) -> bool:
@@ -33,7 +32,9 @@ def may_be_data(path: str) -> bool:
 
 def is_data(folder: str, name: str, storage: Storage) -> bool:
     """Whether a file in a folder is to be read. It is opened only if its name cannot tell."""
-    return is_named(name) or (may_be_data(name) and has_records(f"{folder}/{name}", storage))
+    with contextlib.suppress(OSError):  # Such as a broken link, which need not be data at all.
+        return is_named(name) or (may_be_data(name) and has_records(f"{folder}/{name}", storage))
+    return False
 
 
 def has_records(path: str, storage: Storage) -> bool:
@@ -48,9 +49,4 @@ def split_of(path: str) -> str | None:
 
 
 def is_usual_split(name: str) -> bool:
-    return name.lower() in _USUAL_SPLITS
-
-
-def splits_mentioned(path: str) -> set[str]:
-    """The usual names of splits among its words, as in ``Split-eval/`` or ``coco_val.record``."""
-    return _USUAL_SPLITS.intersection(re.findall("[a-z]+", path.lower()))
+    return name.lower() in SPLITS

@@ -25,8 +25,14 @@ _LONGEST_PATH = 80
 class ApplySchema:
     """Turns the `Rows` of a source into `Columns`."""
 
-    def __init__(self, schema: Schema, selection: Selection, split_key: str | None) -> None:
-        """``split_key`` is None if there are no splits."""
+    def __init__(
+        self, schema: Schema, selection: Selection, split_key: str | None, by_picture: bool = False
+    ) -> None:
+        """``split_key`` is None if there are no splits.
+
+        With ``by_picture``, a row that lacks it is left for its picture to decide.
+        """
+        self._by_picture = by_picture
         self._schema, self._selection, self._split_key = schema, selection, split_key
         self._kinds = {column.name: column.type for column in schema.columns}
         self._paths = {column.path for column in schema.columns}
@@ -56,7 +62,9 @@ class ApplySchema:
         result.rows, indexes = Columns(len(kept), columns, self._kinds), np.flatnonzero(kept)
         if len(indexes) < len(kept):
             result.rows = result.rows.take(indexes)
-        if self._split_key and len(indexes):
+        if self._split_key and self._by_picture:
+            result.keys = keys.of_field(rows, self._split_key)[: len(rows)]
+        elif self._split_key and len(indexes):
             result.keys = _keys(rows, indexes, self._split_key, warnings)[: len(rows)]
         return result
 

@@ -126,13 +126,16 @@ class ExtractPictures:
         self, row: dict[str, Any], data: bytes, picture: Picture, result: Result
     ) -> str | None:
         """Makes a row's own features fit its picture. Gives what was wrong with its size."""
-        if picture.data == data or not (self._of_examples or row.keys() & self.names):
+        if picture.data == data:
             return self._wrong_sizes(row, picture)
-        before = pictures.check(data, "header") if self._resize else picture
+        # The picture's own size and orientation matter only beside features that tell of them.
+        is_described = self._of_examples or row.keys() & self.names or siblings.places(row)
+        looks_back = self._resize and is_described
+        before = pictures.check(data, "header") if looks_back else picture
         faults = self._wrong_sizes(row, before)
+        if looks_back:
+            result.observed.warnings += siblings.check_places(row, before, picture)
         if self._of_examples:
-            if self._resize:
-                result.observed.warnings += siblings.check_places(row, before, picture)
             row |= siblings.updated(row, self.names.data, picture)
         return faults
 

@@ -1,4 +1,4 @@
-"""The features of an Example that say something of its picture, once that has been changed."""
+"""The features that say something of its picture, once that has been changed."""
 
 import hashlib
 import io
@@ -62,21 +62,26 @@ def _fact(word: str, old: Any, picture: Picture, image: Image.Image) -> Any:
     return None
 
 
+def places(row: Mapping[str, Any]) -> dict[str, Any]:
+    """The features that seem to tell of places in the picture."""
+    return {name: value for name, value in row.items() if _PLACE.search(name) and _items(value)}
+
+
 def check_places(row: Mapping[str, Any], before: Picture, after: Picture) -> Iterator[str]:
     """Warns of boxes, masks and the like that ``--resize`` has left behind.
 
     Raises `MisfitError` if it has turned their picture: nothing tells which way up they were drawn.
     """
-    places = {name: value for name, value in row.items() if _PLACE.search(name) and _items(value)}
+    found = places(row)
     if before.orientation != 1:
-        if places:
+        if found:
             raise MisfitError(
-                f"--resize would turn the picture by its EXIF, but not {min(places)}. "
+                f"--resize would turn the picture by its EXIF, but not {min(found)}. "
                 "Build without --resize"
             )
         yield "--resize turned some pictures upright. Features that tell of places were not turned."
     elif before[1:3] != after[1:3]:
-        for name in sorted(name for name in places if not _are_shares(places[name])):
+        for name in sorted(name for name in found if not _are_shares(found[name])):
             yield f"{name} may count pixels, and --resize has not scaled it with its picture."
 
 
