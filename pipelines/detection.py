@@ -43,7 +43,9 @@ def plan(settings: DetectionSettings, beam_flags: Sequence[str] = ()) -> Preview
     options, request = settings.of(BoxSettings), Request.of(ReadSettings(**settings.reading))
     storage = commands.storage_for(settings.locations, beam_flags)
     with terminal.listing():
-        label_map, warnings = annotation_inputs.label_map(options.pop("classes"), request, storage)
+        label_map, warnings = annotation_inputs.label_map(
+            options.pop("classes"), request, storage, first_class=options.pop("first_class")
+        )
     steps = ExtractBoxes(label_map, **options), FinishBoxes(label_map, settings.drop_unlabelled)
     preview = plans.look(settings, steps, beam_flags)
     return preview.model_copy(update={"warnings": [*preview.warnings, *warnings]})

@@ -60,8 +60,8 @@ class ExtractBoxes(beam.PTransform):
     mended as by ``shardwright detection``, and `WriteDataset` then adds a ``label_map.pbtxt``.
 
     Args:
-        options: ``classes``, ``coordinates``, ``drawn_on``, ``check`` and ``resize``, as for the
-            command. Without ``classes``, the annotations are read for theirs at once.
+        options: ``classes``, ``first_class``, ``coordinates``, ``drawn_on``, ``check`` and
+            ``resize``, as for the command. The annotations are read for their classes at once.
     """
 
     _earlier: Classes | None = None
@@ -77,7 +77,11 @@ class ExtractBoxes(beam.PTransform):
         batches, found = dicts.as_batches(documents)
         options = dict(self._settings)
         label_map, warnings = annotation_inputs.label_map(
-            options.pop("classes"), found.request, STORAGE, self._earlier
+            options.pop("classes"),
+            found.request,
+            STORAGE,
+            self._earlier,
+            options.pop("first_class"),
         )
         after = dataclasses.replace(
             found,

@@ -63,7 +63,7 @@ def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | N
         raise ShardwrightError(
             f"{counted(rejected, 'reject')} beside {counted(records, 'record')} "
             f"({rejected / (records + rejected):.1%}) is past --max-rejects {max_rejects}, "
-            f"so nothing was published. One is {example}. "
+            f"so nothing was published. One is {example}{'' if _has_stop(example) else '.'} "
             "Raise --max-rejects to build without them and have them all listed."
         )
 
@@ -87,6 +87,10 @@ def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> Shar
         cause = f"none of {documents} has any value"
     else:
         cause = "there are no documents"
-    advice = "" if cause.endswith(".") else ". Check the input."
+    advice = "" if _has_stop(cause) else ". Check the input."
     source = f" from {some(paths)}" if paths else ""
     return ShardwrightError(f"no records to write{source}: {cause}{advice}")
+
+
+def _has_stop(text: str | None) -> bool:
+    return bool(text and text.endswith((".", "?")))

@@ -29,7 +29,7 @@ from shardwright.tfrecord.shard_writer import StagedShard
 _LIBRARIES = ("shardwright", "isal", "pillow", "pymongo", "simplejpeg")
 # Raise this with each fix that changes what some input becomes, so that no nightly build reuses
 # what was read wrongly. The first release, which did not record it, counts as 1.
-READER_VERSION = 2
+READER_VERSION = 3
 READERS = "readers"
 _BOXES = manifest.Boxes(corners=list(boxes.CORNERS), label=boxes.LABEL, text=boxes.TEXT)
 
@@ -181,7 +181,7 @@ def _classes(
     if not (described := classes.describe(known, counts, splits, target)):
         return None, []
     filled = {split: own for split, own in described.counts.items() if splits[split].records}
-    warnings = list(classes.gaps(described.values, filled))
+    warnings = list(classes.gaps(described.names if spec.has_boxes else described.values, filled))
     words = [repr(value) for value in described.values if isinstance(value, str)]
     if words and target and target.type == "int64":
         warnings.append(f"{name} holds whole numbers, but its classes include {some(words)}")

@@ -15,6 +15,9 @@ from shardwright.dataset.manifest import Classes, Level
 NAME = "label_map.pbtxt"
 # A label map stores an id as an int32, and keeps 0 for the background.
 IDS = range(1, 2**31)
+# The level with the number that annotations have in place of each name. Being part of a dataset,
+# it tells a later build how they were counted.
+_NUMBER = "number"
 
 
 def of(ids: Mapping[str, int], aliases: Mapping[str, str] | None = None) -> Classes:
@@ -36,9 +39,26 @@ def ids(classes: Classes) -> dict[str, int]:
     """By name, and by alias."""
     return {
         level.paths[group][-1]: int(value)
-        for level in classes.levels.values()
+        for column, level in classes.levels.items()
+        if column != _NUMBER
         for group, value in zip(level.index, classes.values, strict=True)
     }
+
+
+def numbered(classes: Classes, first: int | None) -> Classes:
+    """For annotations in which the number ``first`` stands for the id 1. None if none does."""
+    levels = {column: level for column, level in classes.levels.items() if column != _NUMBER}
+    if first is not None:
+        paths = [[str(int(id) - 1 + first)] for id in classes.values]
+        levels = {_NUMBER: Level(paths=paths, index=list(range(len(paths)))), **levels}
+    return classes.model_copy(update={"levels": levels})
+
+
+def first_number(classes: Classes) -> int | None:
+    """What `numbered` was given."""
+    if not (level := classes.levels.get(_NUMBER)):
+        return None
+    return int(level.paths[level.index[0]][-1]) + 1 - int(classes.values[0])
 
 
 def merge(

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from shardwright.core.errors import UsageError
-from shardwright.dataset import class_lists, label_maps
+from shardwright.dataset import class_lists, class_numbers
 from shardwright.dataset.manifest import Classes
 from shardwright.planning.request import Request
 from shardwright.sources import registry
@@ -36,24 +36,43 @@ def defaults(
 
 
 def label_map(
-    listed_in: str | None, request: Request | None, storage: Storage, earlier: Classes | None = None
+    listed_in: str | None,
+    request: Request | None,
+    storage: Storage,
+    earlier: Classes | None = None,
+    first_class: int | None = None,
 ) -> tuple[Classes, list[str]]:
     """That of ``--classes``, or else that of all the annotations, and what to warn about.
 
     ``--limit`` changes no id. ``earlier`` are the last version's classes, which keep theirs.
     """
-    if listed_in:
-        return class_lists.read_label_map(listed_in), []
+    listed = class_lists.read_label_map(listed_in) if listed_in else None
     source = request and registry.SOURCES.get(request.options.format or "")
     if not (request and source and issubclass(source, AnnotationSource)):
+        if listed:
+            return listed, []
         raise UsageError("ExtractBoxes needs classes=, unless its rows are from ReadAnnotations.")
-    return label_maps.merge(_classes(source, request, storage), earlier)
+    files = _opened(source, request, storage)
+    if listed:
+        numbers = set[int]()
+        for file in files if source.may_lack_names else ():
+            with explaining(file.file.path):
+                numbers.update(file.bare_numbers())
+        return class_numbers.listed_label_map(
+            listed, numbers, first_class, earlier, source.first_class
+        )
+    found: dict[NamedClass, None] = {}
+    for file in files:
+        with explaining(file.file.path):
+            found |= dict.fromkeys(file.classes())
+    first = source.first_class if first_class is None else first_class
+    return class_numbers.own_label_map(list(found), first, earlier)
 
 
-def _classes(
+def _opened(
     source: type[AnnotationSource], request: Request, storage: Storage
-) -> Iterator[NamedClass]:
+) -> Iterator[AnnotationSource]:
     for file in request.find(storage).files:
         stream = storage.open(file.path) if file.is_stored else io.BytesIO()
-        with explaining(file.path), contextlib.closing(stream):
-            yield from source(file, stream, request.options, storage.open).classes()
+        with contextlib.closing(stream):
+            yield source(file, stream, request.options, storage.open)

@@ -59,6 +59,9 @@ class BoxSettings(Settings):
     classes: Location | None = option(
         None, "FILE|DIR", "a label map, a list of names or a dataset, that gives each class its id"
     )
+    first_class: Annotated[int, pydantic.Field(ge=0, le=1)] | None = option(
+        None, "0|1", "the class number in the annotations that has the id 1 (default: detected)"
+    )
     coordinates: Annotated[Literal["pixels", "relative"], ANY_CASE] | None = option(
         None, "pixels|relative", "what boxes are measured in (default: pixels, but 0..1 in YOLO)"
     )

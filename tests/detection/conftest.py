@@ -46,8 +46,10 @@ class Converted:
         settings = detection.DetectionSettings(inputs=inputs, output="none", **options)
         settings = settings.for_inputs(storage)
         request = Request.of(ReadSettings(**settings.reading))
-        self.listing = request.list(storage)
-        self.label_map, warnings = annotation_inputs.label_map(settings.classes, request, storage)
+        self.listing, self.options = request.list(storage), request.options
+        self.label_map, warnings = annotation_inputs.label_map(
+            settings.classes, request, storage, first_class=settings.first_class
+        )
         self.warnings = [*self.listing.warnings, *warnings]
         self.rows, self.splits, self.notes = {}, {}, {"rejected": [], "repaired": []}
         extract = ExtractBoxes(

@@ -110,9 +110,10 @@ def test_the_shared_flags(detect, tmp_path):
 
 
 def test_workers_change_nothing(detect, tmp_path):
-    images = [{"id": n, "file_name": "a.jpg", "video": n // 100} for n in range(700)]
+    images = [{"id": n, "file_name": f"{n}.jpg", "video": n // 100} for n in range(700)]
     content = coco([{"image_id": n} for n in range(700)], images=images)
-    folder = write(tmp_path / "in", {"a.json": content, "a.jpg": None})
+    same = picture(size=(100, 50))
+    folder = write(tmp_path / "in", {"a.json": content} | {f"{n}.jpg": same for n in range(700)})
     options = {"split": "train=50,val=50", "split_key": "video", "limit": 600}
     one, many = (detect(folder, f"out{n}", workers=n, **options) for n in (1, 3))
     assert (one.records, one.fingerprint) == (600, many.fingerprint)

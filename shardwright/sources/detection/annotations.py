@@ -12,15 +12,15 @@
 | ``repairs`` | what the reader has corrected |
 | ``fault`` | why the annotations cannot be read, which makes the picture a reject |
 
-A box also has its ``place`` in the file, and any ``class_id`` that the file gives it, counted from
-1. With ``is_unnamed``, its class is only a number, and ``--classes`` may name it by that id.
+A box also has its ``place`` in the file, and any ``class_id`` as the file has it. With
+``is_unnamed``, its class is only that number, which ``--classes`` may name.
 """
 
 import contextlib
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from shardwright.core.field_values import LARGEST_FLOAT
 from shardwright.core.fields import PICTURE
@@ -39,6 +39,15 @@ NamedClass = tuple[str, int | None]
 
 class AnnotationSource(Source):
     """A source whose rows are such documents."""
+
+    first_class: ClassVar[int | None] = None
+    """The number from which the format counts its classes, if it has a rule."""
+    may_lack_names: ClassVar[bool] = False
+    """Whether a class may be only a number. Such a format implements `bare_numbers`."""
+
+    def bare_numbers(self) -> set[int]:
+        """The numbers that stand in place of a class's name."""
+        raise NotImplementedError
 
     def classes(self) -> Iterable[NamedClass]:
         """Those of the whole input. One may come several times."""
@@ -63,6 +72,10 @@ def noting_fault(picture: Document, place: str) -> Iterator[None]:
 def classes_of(pictures: Iterable[Document]) -> Iterable[NamedClass]:
     found = ((box["class"], box.get("class_id")) for each in pictures for box in each["boxes"])
     return dict.fromkeys(found)
+
+
+def bare_numbers_of(pictures: Iterable[Document]) -> set[int]:
+    return {box["class_id"] for each in pictures for box in each["boxes"] if box.get("is_unnamed")}
 
 
 def class_name(value: Any) -> str:

@@ -1,10 +1,14 @@
 """Reads a CSV file that has one row for each box."""
 
+import contextlib
+import csv
 import dataclasses
+import functools
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from shardwright.core import progress
 from shardwright.core.boxes import ATTRIBUTES
 from shardwright.core.chunk import Span
 from shardwright.core.errors import ReadError
@@ -15,6 +19,7 @@ from shardwright.sources.csv.source import CsvSource
 from shardwright.sources.detection import annotations
 from shardwright.sources.detection.annotations import EDGES, Document, NamedClass
 from shardwright.sources.detection.one_file import OneFileSource
+from shardwright.sources.pictures import file_names
 
 # What a column may be named, in lower case and with only letters and digits. The first name wins.
 _NAMES = {
@@ -84,14 +89,42 @@ class Header:
         )
 
 
+class _Table(CsvSource):
+    """Keeps what it can of the rows that have more or fewer cells than the header."""
+
+    @functools.cached_property
+    def uneven(self) -> dict[int, list[str]]:
+        """The cells of each, by its number."""
+        return {}
+
+    def on_uneven_row(self, row: int, text: str) -> None:
+        quote = self._quoting.quote.decode() or None
+        with contextlib.suppress(csv.Error):
+            delimiter = self._quoting.delimiter.decode()
+            self.uneven[row] = next(csv.reader([text], delimiter=delimiter, quotechar=quote), [])
+
+    def pictures_in(self, row: int, column: str) -> list[str]:
+        """The cells of an uneven row that may name its picture, as they may have shifted."""
+        cells, at = list(map(str.strip, self.uneven.get(row, ()))), self._names.index(column)
+        return [*cells[at : at + 1], *filter(file_names.is_picture, cells)]
+
+
 class BoxTableSource(OneFileSource):
     name = "box-csv"
     suffixes = CsvSource.suffixes
     noun = "a CSV file"
+    may_lack_names = True
 
     def classes(self) -> Iterable[NamedClass]:
-        pictures = map(self.picture, self.load())
-        return annotations.classes_of(each for each in pictures if isinstance(each, dict))
+        return annotations.classes_of(self._readable_pictures())
+
+    def bare_numbers(self) -> set[int]:
+        return annotations.bare_numbers_of(self._readable_pictures())
+
+    def _readable_pictures(self) -> list[Document]:
+        pictures = [each for each in map(self.picture, self.load()) if isinstance(each, dict)]
+        progress.find(len(pictures))
+        return pictures
 
     def dialect(self) -> dict[str, str | int]:
         return self._dialect
@@ -99,14 +132,16 @@ class BoxTableSource(OneFileSource):
     def load(self) -> Sequence[int]:
         """A picture has the number of its first row."""
         whole = dataclasses.replace(self.file, head=None)
-        table = CsvSource(whole, self.stream, self.options, self.opener)
+        table = _Table(whole, self.stream, self.options, self.opener)
         self._dialect, self._nulls = table.dialect(), {"", *(self.options.null or spelling.NULLS)}
         self._pictures: dict[int, Document | Unreadable] = {}
         by_file: dict[str, Document] = {}
+        unreadable: dict[int, str] = {}
         for span, parts in table.read(Span.whole(whole)):
+            progress.find(0)  # A large file takes a while, and the launcher should show life.
             self.read_digest += span.digest
             for rows in parts:
-                self._pictures |= {row: Unreadable(cause) for row, cause in rows.unreadable}
+                unreadable.update(rows.unreadable)
                 if len(rows):
                     header = Header.of(rows.paths)
                     for name in filter(_SPLIT_COLUMN.fullmatch, rows.paths):
@@ -115,8 +150,13 @@ class BoxTableSource(OneFileSource):
                         )
                     for row, cells in zip(rows.positions.tolist(), rows.documents(), strict=True):
                         self._add(row, cells, header, by_file)
+        for row, cause in unreadable.items():
+            self._pictures[row] = Unreadable(cause)
+            for file in table.pictures_in(row, header.columns["file"]) if by_file else ():
+                if picture := by_file.get(self.identity(file)):  # It would lack this row's box.
+                    picture.setdefault("fault", f"row {row}: {cause}")
         self.warnings |= table.warnings
-        self._number_classes([box for each in by_file.values() for box in each["boxes"]])
+        _number_classes([box for each in by_file.values() for box in each["boxes"]])
         return sorted(self._pictures)
 
     def picture(self, number: int) -> Document | Unreadable:
@@ -130,11 +170,11 @@ class BoxTableSource(OneFileSource):
         if not (file := texts["file"].replace("\\", "/")):
             self._pictures[row] = Unreadable(f"it has no {header.columns['file']}")
             return
-        if file not in by_file:
+        if (identity := self.identity(file)) not in by_file:
             others = {k: text for k, text in cells.items() if k not in header.columns.values()}
-            self._pictures[row] = by_file[file] = annotations.document(file, fields=others)
-            by_file[file]["attributes"] = [name for name in ATTRIBUTES if name in texts]
-        picture, values = by_file[file], {key: self._plain(text) for key, text in texts.items()}
+            self._pictures[row] = by_file[identity] = annotations.document(file, fields=others)
+            by_file[identity]["attributes"] = [name for name in ATTRIBUTES if name in texts]
+        picture, values = by_file[identity], {k: self._plain(text) for k, text in texts.items()}
         with annotations.noting_fault(picture, place := f"row {row}"):
             size = annotations.stated_size(values.get("image_width"), values.get("image_height"))
             if any(values[key] for key in header.form):
@@ -154,17 +194,16 @@ class BoxTableSource(OneFileSource):
         # Beside decimal commas, a point groups thousands. As a comma, it passes for no number.
         return text.translate(_SWAPPED_MARKS) if self._dialect.get("decimal") == "," else text
 
-    def _number_classes(self, boxes: Sequence[dict[str, Any]]) -> None:
-        """Classes that are all whole numbers are ids."""
-        numbers = {name: annotations.whole(name) for name in {box["class"] for box in boxes}}
-        for box in boxes if None not in numbers.values() else ():
-            box["class"] = str(number := numbers[box["class"]])
-            box.setdefault("class_id", number)
-            box["is_unnamed"] = True
-        if any(box.get("class_id") == 0 for box in boxes):
-            self.warn("its class ids were raised by 1, since 0 stands for the background.")
-            for box in filter(lambda box: "class_id" in box, boxes):
-                box["class_id"] += 1
+
+def _number_classes(boxes: Sequence[dict[str, Any]]) -> None:
+    """Classes that are all whole numbers are ids, unless another column has those."""
+    numbers = {name: annotations.whole(name) for name in {box["class"] for box in boxes}}
+    if None in numbers.values():
+        return
+    are_ids = all(box.get("class_id") in (None, numbers[box["class"]]) for box in boxes)
+    for box in boxes:
+        box["class"] = str(number := numbers[box["class"]])
+        box |= {"class_id": number, "is_unnamed": True} if are_ids else {}
 
 
 def _box(name: str, values: Mapping[str, str], form: Sequence[str]) -> dict[str, Any]:

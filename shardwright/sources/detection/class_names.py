@@ -1,6 +1,8 @@
 """Reads the files in which YOLO's classes are named: a name on each line, or ``data.yaml``."""
 
+import functools
 import re
+from collections.abc import Mapping
 
 import yaml
 
@@ -16,7 +18,8 @@ def may_hold(name: str) -> bool:
     return bool(_LIST.fullmatch(name)) or name.lower().endswith(YAML)
 
 
-def parse(content: bytes, path: str) -> dict[int, str]:
+@functools.lru_cache(16)  # Each group of labels asks for its names, and YAML is slow to parse.
+def parse(content: bytes, path: str) -> Mapping[int, str]:
     """Each name by its number, from 0. Empty for a YAML file without any. Raises `ValueError`."""
     try:
         text = content.decode("utf-8-sig")

@@ -2,14 +2,16 @@
 
 import collections
 import contextlib
+import itertools
 import json
+import operator
 import posixpath
 import re
 import struct
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from shardwright.core import checksums
+from shardwright.core import checksums, progress
 from shardwright.core.errors import ReadError
 from shardwright.core.fields import Unreadable
 from shardwright.core.wording import counted
@@ -21,6 +23,7 @@ from shardwright.storage import Storage
 from shardwright.storage.folders import FileInfo
 
 _ARRAYS = ("images", "annotations", "categories")
+_MISSPELT = ("Annotations", "ANNOTATIONS", "annotation", "Annotation")
 _SIGN = re.compile(rb'"(images|annotations)"\s*:\s*\[')
 # The files that COCO ships beside its instances_*.json.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
@@ -30,6 +33,8 @@ _NUMBERS = struct.Struct("5d?")
 
 # An annotation's id, its category's id, and its `_NUMBERS` or else what is wrong with them.
 _Box = tuple[Any, Any, bytes | str]
+# An array's name, the number of one of its items, and that item's JSON.
+_Element = tuple[str, int, str]
 
 
 class CocoSource(OneFileSource):
@@ -46,15 +51,41 @@ class CocoSource(OneFileSource):
         return None if is_coco else "JSON that is not COCO's"
 
     def classes(self) -> list[NamedClass]:
-        found = _categories([item for _, item in self._elements(["categories"])])
-        return list(found.values())
+        items = []
+        for array, number, text in self._elements():
+            if array == "images":
+                progress.find(1)
+            elif array == "categories":
+                items.append(_parsed(array, number, text))
+        return list(_categories(items).values())
 
     def load(self) -> Sequence[int]:
         """Pictures are numbered by their place in ``images``. Unknown ones come after them."""
+        checksum = checksums.Checksum()
+
+        def hashed() -> Iterator[_Element]:
+            for element in self._elements():
+                checksum.update(element[2].encode())
+                yield element
+
+        numbers = self._load(hashed())
+        self.read_digest = checksum.intdigest()
+        if not self._boxes:
+            self.warn("it has no list named annotations, or an empty one, so no picture has a box.")
+        return numbers
+
+    def load_pictures(self) -> Sequence[int]:
+        """Reads no further than to the end of ``images``."""
+        arrays = itertools.groupby(self._elements(), operator.itemgetter(0))
+        images = next((own for array, own in arrays if array == "images"), None)
+        return self._load(images or self._elements())  # Without any, the rest may tell why.
+
+    def _load(self, elements: Iterable[_Element]) -> Sequence[int]:
         self._boxes: dict[Any, list[_Box]] = collections.defaultdict(list)
         self._images: list[Any] = []
         categories: list[Any] = []
-        for array, item in self._elements(_ARRAYS):
+        for array, number, text in elements:
+            item = _parsed(array, number, text)
             if array == "annotations":
                 box = _box(item)
                 self._boxes[_id(item.get("image_id"))].append(box)
@@ -68,9 +99,9 @@ class CocoSource(OneFileSource):
             )
         self._categories = _categories(categories)
         self._times = collections.Counter(_id(image.get("id")) for image in self._images)
+        files = collections.Counter(self.identity(str(i.get("file_name"))) for i in self._images)
+        self._repeated_files = {file for file, times in files.items() if times > 1}
         self._unknown = [id for id in self._boxes if id not in self._times]
-        if 0 in self._categories:
-            self.warn("its category ids were raised by 1, since 0 stands for the background.")
         return range(1, len(self._images) + len(self._unknown) + 1)
 
     def picture(self, number: int) -> Document | Unreadable:
@@ -92,6 +123,11 @@ class CocoSource(OneFileSource):
             picture |= annotations.stated_size(image.get("width"), image.get("height"))
             if self._times[id] > 1:
                 raise ValueError("another image has this id, so it is unclear whose boxes they are")
+            if self.identity(file) in self._repeated_files:
+                raise ValueError(
+                    "another image has this file_name, so each may have only some of its boxes. "
+                    "Give them one id"
+                )
         for box in self._boxes.get(id, ()):
             with annotations.noting_fault(picture, place := f"annotation {box[0]!r}"):
                 picture["boxes"].append({"place": place, **self._unpacked(box)})
@@ -107,21 +143,23 @@ class CocoSource(OneFileSource):
         edges, name = annotations.from_corner(*sides), self._categories[category][0]
         return {"class": name, **edges, "is_crowd": int(is_crowd), "area": area}
 
-    def _elements(self, arrays: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each with the name of its array."""
+    def _elements(self) -> Iterator[_Element]:
         content = lines.TextSource(self.file, self.stream, self.options, self.opener).content()
-        checksum, counts = checksums.Checksum(), collections.Counter[str]()
-        for array, text in json_layouts.elements(content, arrays):
-            checksum.update(text.encode())
+        counts = collections.Counter[str]()
+        for array, text in json_layouts.elements(content, (*_ARRAYS, *_MISSPELT)):
+            progress.find(0)  # A large file takes a while, and the launcher should show life.
             counts[array] += 1
-            try:
-                item = json.loads(text)
-            except (ValueError, RecursionError):
-                item = None
-            if not isinstance(item, dict):
-                raise ReadError(f"item {counts[array]:,} of {array} is not an object. Mend it.")
-            yield array, item
-        self.read_digest = checksum.intdigest()
+            if array in _ARRAYS:
+                yield array, counts[array], text
+        if not counts["annotations"] and (misspelt := counts.keys() & _MISSPELT):
+            raise ReadError(f"it has {min(misspelt)}, where COCO has annotations. Rename that.")
+
+
+def _parsed(array: str, number: int, text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(item := json.loads(text), dict):
+            return item
+    raise ReadError(f"item {number:,} of {array} is not an object. Mend it.")
 
 
 def _id(value: Any) -> int | str | None:
@@ -166,5 +204,4 @@ def _categories(items: Sequence[dict[str, Any]]) -> dict[Any, NamedClass]:
         is_parent = item.get("supercategory") == "none" and name in parents
         if id != 0 or not (is_parent or _BACKGROUND.fullmatch(name)):
             names[id] = name
-    first = 0 in names
-    return {id: (name, id + first if type(id) is int else None) for id, name in names.items()}
+    return {id: (name, id if type(id) is int else None) for id, name in names.items()}

@@ -22,8 +22,9 @@ from shardwright.storage.folders import FileInfo
 _PICTURES_A_SPAN = 256
 # The pictures' folder is the first one that has any of this many pictures.
 _PICTURES_SOUGHT = 20
-# How `InputFile.partition` gives a file's split, so that ``rebuild`` notices a change of it.
-_SPLIT = "split="
+# The `InputFile.partition` of a file that is in none of the input's splits. Its rows are left out,
+# so ``rebuild`` must not take it for the same file in an input that has no splits.
+_OUTSIDE_SPLITS = "outside_splits=true"
 
 
 class OneFileSource(AnnotationSource):
@@ -65,8 +66,9 @@ class OneFileSource(AnnotationSource):
         base = folders.common_folder(map(posixpath.dirname, found))
         named = [splits.of_file(path[len(base) + 1 :]) for path in found]
         named = named if len(splits.in_order(named)) > 1 else [None] * len(found)
+        outside = _OUTSIDE_SPLITS if any(named) else ""
         files = [
-            InputFile(*file[:3], index=at, partition=_SPLIT + split if split else "")
+            InputFile(*file[:3], index=at, split=split, partition="" if split else outside)
             for at, (file, split) in enumerate(zip(found.values(), named, strict=True))
         ]
         warnings = splits.outside(named, "file")
@@ -78,6 +80,21 @@ class OneFileSource(AnnotationSource):
             return False
         return name.endswith("/") or name.lower().removesuffix(".gz").endswith(cls.suffixes)
 
+    def survey(self, count: int) -> tuple[int, list[str]]:
+        """How many pictures there are, and the paths of about ``count`` from ``--image-root``."""
+        numbers = self.load_pictures()
+        folder = self._folder(files := self._files(numbers, count))
+        return len(numbers), [posixpath.join(folder, file) for file in files]
+
+    def load_pictures(self) -> Sequence[int]:
+        """`load`, which may leave out the boxes."""
+        return self.load()
+
+    def identity(self, file: str) -> str:
+        """Is the same for all spellings of a picture's path, such as ``1.jpg`` and ``./1.jpg``."""
+        path = file.strip().replace("\\", "/")
+        return posixpath.normpath(path.removeprefix(f"{self.options.root_of(self.file)}/"))
+
     def stored_offset(self, read: Span) -> int:
         return read.stop
 
@@ -85,7 +102,7 @@ class OneFileSource(AnnotationSource):
         """The spans are even shares of the file, and not where their pictures are written."""
         numbers, size = self.load(), self.file.size
         count = max(1, min(size, -(-len(numbers) // _PICTURES_A_SPAN)))
-        folder, split = self._folder(numbers), self.file.partition.removeprefix(_SPLIT) or None
+        folder = self._folder(self._files(numbers, _PICTURES_SOUGHT))
         for at in range(count):
             share = Span(self.file, size * at // count, size * (at + 1) // count)
             own = numbers[len(numbers) * at // count : len(numbers) * (at + 1) // count]
@@ -93,7 +110,7 @@ class OneFileSource(AnnotationSource):
             sound = [found for _, found in decoded if isinstance(found, dict)]
             for picture in sound:
                 picture["file"] = posixpath.join(folder, picture["file"])
-            rows = DocumentRows(decoded, (), splits=[split] * len(sound))
+            rows = DocumentRows(decoded, (), splits=[self.file.split] * len(sound))
             is_last, digest = share.stop >= span.stop, 0 if at else self.read_digest
             yield dataclasses.replace(share, is_last=is_last, digest=digest), [rows]
             if is_last:
@@ -108,10 +125,13 @@ class OneFileSource(AnnotationSource):
         named = [word for word in words if splits.of_folders(f"{word}/")]
         return [*below, *named, *(f"images/{name}" for name in named), "images"]
 
-    def _folder(self, numbers: Sequence[int]) -> str:
+    def _files(self, numbers: Sequence[int], count: int) -> list[str]:
+        """Those of about ``count`` pictures."""
+        pictures = map(self.picture, numbers[:: 1 + len(numbers) // count])
+        return [each["file"].replace("\\", "/") for each in pictures if isinstance(each, dict)]
+
+    def _folder(self, names: Sequence[str]) -> str:
         root = Root(self.options.root_of(self.file))
-        pictures = map(self.picture, numbers[:: 1 + len(numbers) // _PICTURES_SOUGHT])
-        names = [each["file"].replace("\\", "/") for each in pictures if isinstance(each, dict)]
         for folder in "", *self._subfolders():
             if any(root.size(posixpath.join(folder, name), self.opener) for name in names):
                 return folder

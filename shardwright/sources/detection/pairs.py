@@ -29,6 +29,8 @@ class Pair(NamedTuple):
     annotation: str | None
     class_names: str | None = None
     split: str | None = None
+    fault: str | None = None
+    """Why they may not belong together, which makes the picture a reject."""
 
 
 class PairSource(MemberSource, AnnotationSource):
@@ -39,9 +41,9 @@ class PairSource(MemberSource, AnnotationSource):
         raise NotImplementedError
 
     def pair(self, member: Member) -> Pair:
-        *paths, split = member.place
+        *paths, fault, split = member.place
         annotation, class_names = (path and _resolved(self._root, path) for path in paths)
-        return Pair(f"{self._root}/{member.name}", annotation, class_names, split)
+        return Pair(f"{self._root}/{member.name}", annotation, class_names, split, fault)
 
     def documents(self, members: Sequence[Member]) -> list[dict[str, Any] | Unreadable]:
         return list(self.pictures(members))
@@ -52,6 +54,7 @@ class PairSource(MemberSource, AnnotationSource):
         for member, pair in zip(members, pairs, strict=True):
             name = "/".join(part for part in member.name.split("/") if part not in PICTURE_FOLDERS)
             picture = annotations.document(member.name, name)
+            picture |= {"fault": pair.fault} if pair.fault else {}
             with annotations.noting_fault(picture, posixpath.basename(pair.annotation or "")):
                 self.parse(next(contents) if pair.annotation else b"", pair, picture)
             yield picture
@@ -132,7 +135,7 @@ def names_in(groups: Iterable[InputFile]) -> list[str]:
 def _member(pair: Pair, size: int, root: str) -> Member:
     """Its paths are relative, so ``rebuild`` knows the files again in another night's folder."""
     paths = (path and _relative(root, path) for path in (pair.annotation, pair.class_names))
-    return Member(pair.picture[len(root) + 1 :], size, [*paths, pair.split])
+    return Member(pair.picture[len(root) + 1 :], size, [*paths, pair.fault, pair.split])
 
 
 def _relative(folder: str, path: str) -> str:

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from shardwright.core.wording import counted, some
 from shardwright.sources.pictures import file_names
@@ -32,20 +32,60 @@ def in_order(splits: Iterable[str | None]) -> list[str]:
     return [split for split in dict.fromkeys(SPLITS.values()) if split in found]
 
 
-def read_lists(paths: Iterable[str], opener: Opener) -> tuple[dict[str, str], list[str]]:
-    """The split of each `stem` that some of `LISTS` have, and what to warn about."""
-    by_name = {posixpath.basename(path).lower(): path for path in paths}
+def by_lists(
+    lists: Iterable[str], pictures: Sequence[str], opener: Opener
+) -> tuple[list[str | None], list[str]]:
+    """Each picture's split by some of `LISTS`, and what to warn about.
+
+    A list may have been written on another machine, so only the ends of its paths count. A line
+    means the picture whose path ends most like it, and a picture obeys the lines that fit it best.
+    """
+    paths = list(map(_parts, pictures))
+    ending_in = collections.defaultdict(list)
+    for at, path in enumerate(paths):
+        for end in _ends(path):
+            ending_in[end].append(at)
+    claims = dict.fromkeys(
+        (next((end for end in _ends(_parts(line)) if end in ending_in), ()), split)
+        for line, split in _lines(lists, opener)
+    )
+    found: list[str | None] = [None] * len(paths)
+    fit, repeated, vague = [0] * len(paths), set[str](), set[str]()
+    for end, split in sorted(claims, key=lambda claim: -len(claim[0])):
+        meant = [at for at in ending_in[end] if paths[at] == end] or ending_in[end]
+        meant = [at for at in meant if fit[at] <= len(end)]
+        if len(meant) > 1:
+            vague.add("/".join(end))
+        for at in meant:
+            found[at], fit[at] = found[at] or split, len(end)
+            if found[at] != split:
+                repeated.add("/".join(end))
+    doubts = {
+        "listed in several splits, and put only into the first.": repeated,
+        "listed for a split, which got all pictures of that name. List their folders too.": vague,
+    }
+    return found, [f"{some(sorted(names))}: {text}" for text, names in doubts.items() if names]
+
+
+def _lines(lists: Iterable[str], opener: Opener) -> Iterator[tuple[str, str]]:
+    """Each with its split, in the order of `LISTS`."""
+    by_name = {posixpath.basename(path).lower(): path for path in lists}
     if "train.txt" in by_name:
         by_name.pop("trainval.txt", None)
-    splits, repeated = dict[str, str](), set[str]()
     for name in filter(by_name.__contains__, LISTS):
         with explaining(by_name[name]), contextlib.closing(opener(by_name[name])) as file:
             lines = file.read().decode("utf-8-sig", "surrogateescape").splitlines()
-        for listed in filter(None, map(stem, map(str.strip, lines))):
-            if splits.setdefault(listed, LISTS[name]) != LISTS[name]:
-                repeated.add(listed)
-    warning = f"{some(sorted(repeated))}: listed in several splits, and put only into the first."
-    return splits, [warning] if repeated else []
+        yield from ((line, LISTS[name]) for line in map(str.strip, lines) if line)
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    """A picture's folders, and its `stem`."""
+    return *posixpath.normpath(path.replace("\\", "/")).split("/")[:-1], stem(path)
+
+
+def _ends(parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """The longest first."""
+    return (parts[at:] for at in range(len(parts)))
 
 
 def stem(path: str) -> str:

@@ -1,14 +1,17 @@
 """Reads Pascal VOC's XML, which labelImg and many other tools write."""
 
+import codecs
+import collections
 import contextlib
 import dataclasses
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from shardwright.core.wording import counted
+from shardwright.core.wording import counted, some
 from shardwright.sources.detection import annotations, pairs, splits
 from shardwright.sources.detection.annotations import EDGES, Document, NamedClass
 from shardwright.sources.detection.pairs import PICTURE_FOLDERS, Pair, PairSource, PairWalk
@@ -20,6 +23,9 @@ from shardwright.storage import folders
 _LISTS_FOLDER = "/ImageSets/Main"
 _XML_FOLDERS = ("annotations", "annotation", "labels", "xmls", "xml")
 _UNPAIRED = "a picture without an XML file"
+_DECLARED = re.compile(rb"""<\?xml[^>]*?\sencoding\s*=\s*["']([\w.-]+)""")
+# Windows writes these wider encodings under the names of the standard ones.
+_WIDER = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 
 
 class VocSource(PairSource):
@@ -30,11 +36,11 @@ class VocSource(PairSource):
         walk = PairWalk(search, (".xml",), "a Pascal VOC file", file_names.SUFFIXES)
         groups = list(walk.groups(set()))
         names = pairs.names_in(groups)
-        pictures = [_picture(walk, name) for name in names]
+        pictures, faults = _pictures(walk, names)
         named, warnings = _splits(walk, names)
         found = [
-            Pair(picture, f"{walk.base}/{name}", split=split)
-            for name, picture, split in zip(names, pictures, named, strict=True)
+            Pair(picture, f"{walk.base}/{name}", split=split, fault=fault)
+            for name, picture, split, fault in zip(names, pictures, named, faults, strict=True)
         ]
         root = search.options.image_root or folders.common_folder(
             {walk.base, *map(posixpath.dirname, pictures)}
@@ -81,12 +87,26 @@ def _tree(content: bytes) -> ElementTree.Element:
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse
     try:
-        parser.Parse(content.lstrip(), True)
+        parser.Parse(_decoded(content.lstrip()), True)
     except (expat.ExpatError, LookupError) as error:
         raise ValueError(f"it is not sound XML: {error}") from None
     if (top := builder.close()).tag != "annotation":
         raise ValueError(f"it starts with <{top.tag}>, and Pascal VOC with <annotation>")
     return top
+
+
+def _decoded(content: bytes) -> str | bytes:
+    """By its declared encoding, since the XML parser knows few. A byte order mark overrules it."""
+    if content.startswith(codecs.BOM_UTF8):
+        encoding = "utf-8-sig"
+    elif declared := _DECLARED.match(content):
+        encoding = declared[1].decode().lower().replace("windows-31j", "cp932")
+    else:
+        return content
+    try:
+        return content.decode(_WIDER.get(codecs.lookup(encoding).name, encoding))
+    except UnicodeError:
+        raise ValueError(f"it is not the {encoding} text that it declares. Save it again") from None
 
 
 def _text(element: ElementTree.Element, path: str) -> str:
@@ -95,6 +115,25 @@ def _text(element: ElementTree.Element, path: str) -> str:
 
 def _file_name(top: ElementTree.Element) -> str:
     return _text(top, "filename").replace("\\", "/").rpartition("/")[2]
+
+
+def _pictures(walk: PairWalk, names: Sequence[str]) -> tuple[list[str], list[str | None]]:
+    """Each XML file's picture, and the fault of those that share one."""
+    pictures = [_picture(walk, name) for name in names]
+    stems = [posixpath.basename(name).rpartition(".")[0] for name in names]
+    owned = {path for path, stem in zip(pictures, stems, strict=True) if splits.stem(path) == stem}
+    describing = collections.defaultdict(list)
+    for at, (path, stem) in enumerate(zip(pictures, stems, strict=True)):
+        if path in owned and splits.stem(path) != stem:
+            # Its <filename> is stale, and its own picture is missing, as the reject will say.
+            pictures[at] = f"{posixpath.dirname(path)}/{stem}.{path.rpartition('.')[2]}"
+        describing[pictures[at]].append(names[at])
+    faults = {
+        path: f"{some(own)} all describe it, so it is unclear which boxes are its own. Keep one"
+        for path, own in describing.items()
+        if len(own) > 1
+    }
+    return pictures, list(map(faults.get, pictures))
 
 
 def _picture(walk: PairWalk, name: str) -> str:
@@ -139,9 +178,12 @@ def _splits(walk: PairWalk, names: Sequence[str]) -> tuple[list[str | None], lis
     for folder in sorted({posixpath.dirname(path) for path in walk.lists}):
         if folder.endswith(_LISTS_FOLDER):
             own = [path for path in walk.lists if posixpath.dirname(path) == folder]
-            listed, warned = splits.read_lists(own, walk.search.storage.open)
+            top = folder.removesuffix(_LISTS_FOLDER) + "/"
+            inside = [at for at, name in enumerate(names) if f"{walk.base}/{name}".startswith(top)]
+            # A list names a picture without its suffix, and that name may have dots.
+            pictures = [names[at].rpartition(".")[0] + ".jpg" for at in inside]
+            listed, warned = splits.by_lists(own, pictures, walk.search.storage.open)
             warnings += warned
-            for at, name in enumerate(names):
-                if f"{walk.base}/{name}".startswith(folder.removesuffix(_LISTS_FOLDER) + "/"):
-                    found[at] = listed.get(posixpath.basename(name).rpartition(".")[0])
+            for at, split in zip(inside, listed, strict=True):
+                found[at] = split
     return found, warnings

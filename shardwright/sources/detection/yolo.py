@@ -1,5 +1,6 @@
 """Reads YOLO's text files: for each box, its class's number, its centre and its size, in 0..1."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -26,6 +27,8 @@ _UNPAIRED = "a text file without a picture"
 
 class YoloSource(PairSource):
     name = "yolo"
+    first_class = 0
+    may_lack_names = True
 
     @classmethod
     def find(cls, search: Search) -> Listing:
@@ -46,7 +49,8 @@ class YoloSource(PairSource):
                 "labels/a.txt, or beside it. Else, name the labels' folder, and --image-root."
             )
         named, warnings = _splits(walk, names)
-        naming = functools.cache(functools.partial(_naming_file, walk))
+        names_file = functools.cache(functools.partial(_names_file_in, walk))
+        naming = functools.cache(functools.partial(_nearest_names_file, walk.base, names_file))
         found = [
             Pair(f"{walk.base}/{name}", label, label and naming(posixpath.dirname(label)), split)
             for name, label, split in zip(names, labels, named, strict=True)
@@ -58,11 +62,15 @@ class YoloSource(PairSource):
         )
 
     def classes(self) -> Iterable[NamedClass]:
-        own = [(member, self.pair(member).class_names) for member in self.members]
-        for path in dict.fromkeys(path for _, path in own):
-            yield from ((name, number + 1) for number, name in self._names(path).items())
-        unnamed = [member for member, path in own if not path]
-        yield from annotations.classes_of(self.pictures(unnamed))
+        for path in dict.fromkeys(self.pair(member).class_names for member in self.members):
+            yield from ((name, number) for number, name in self._names(path).items())
+        yield from annotations.classes_of(self._without_names())
+
+    def bare_numbers(self) -> set[int]:
+        return annotations.bare_numbers_of(self._without_names())
+
+    def _without_names(self) -> Iterable[Document]:
+        return self.pictures([each for each in self.members if not self.pair(each).class_names])
 
     def parse(self, content: bytes, pair: Pair, picture: Document) -> None:
         picture["relative"], names = True, self._names(pair.class_names)
@@ -76,7 +84,7 @@ class YoloSource(PairSource):
             picture["repairs"] = [f"{counted(polygons, 'polygon')} became the box around it"]
 
     @functools.cached_property
-    def _names(self) -> Callable[[str | None], dict[int, str]]:
+    def _names(self) -> Callable[[str | None], Mapping[int, str]]:
         return functools.cache(lambda path: _read_names(path, self.opener) if path else {})
 
 
@@ -86,7 +94,7 @@ def _box(cells: Sequence[str], names: Mapping[int, str]) -> dict[str, Any]:
     if names and index not in names:
         raise ValueError(f"its class {index} is unknown, as the names go from 0 to {max(names)}")
     numbers = [annotations.number(cell, "coordinate") for cell in cells[1:]]
-    box: dict[str, Any] = {"class": names.get(index, str(index)), "class_id": index + 1}
+    box: dict[str, Any] = {"class": names.get(index, str(index)), "class_id": index}
     box |= {} if names else {"is_unnamed": True}
     if len(numbers) == 4:
         return box | annotations.from_centre(*numbers)
@@ -149,28 +157,33 @@ def _labels_in(given: Sequence[str], walk: PairWalk, names: Sequence[str]) -> li
     return labels
 
 
-def _naming_file(walk: PairWalk, folder: str) -> str | None:
+def _nearest_names_file(
+    base: str, names_file_in: Callable[[str], str | None], folder: str
+) -> str | None:
     """The file that names the classes: among some labels, or the nearest one above them."""
-    while True:
-        paths = [path for own in walk.files_in(folder).values() for path in own]
-        found = {
-            path: names
-            for path in sorted(paths)
-            if class_names.may_hold(posixpath.basename(path))
-            and (names := _read_names(path, walk.search.storage.open))
-        }
-        if any(names != found[min(found)] for names in found.values()):
-            raise ShardwrightError(
-                f"{some(list(found))} name other classes. Keep only one of them."
-            )
+    while not (found := names_file_in(folder)):
         own = posixpath.basename(folder)
-        is_inside = folder.startswith(f"{walk.base}/") or LABELS in folder.split("/")[-3:]
-        if found or not (is_inside or _PART.fullmatch(own) or splits.of_folders(f"{own}/")):
-            return min(found, default=None)
+        is_inside = folder.startswith(f"{base}/") or LABELS in folder.split("/")[-3:]
+        if not (is_inside or _PART.fullmatch(own) or splits.of_folders(f"{own}/")):
+            break
         folder = posixpath.dirname(folder)
+    return found
 
 
-def _read_names(path: str, opener: Opener) -> dict[int, str]:
+def _names_file_in(walk: PairWalk, folder: str) -> str | None:
+    paths = [path for own in walk.files_in(folder).values() for path in own]
+    found = {
+        path: names
+        for path in sorted(paths)
+        if class_names.may_hold(posixpath.basename(path))
+        and (names := _read_names(path, walk.search.storage.open))
+    }
+    if any(names != found[min(found)] for names in found.values()):
+        raise ShardwrightError(f"{some(list(found))} name other classes. Keep only one of them.")
+    return min(found, default=None)
+
+
+def _read_names(path: str, opener: Opener) -> Mapping[int, str]:
     with contextlib.closing(opener(path)) as file:
         try:
             return class_names.parse(file.read(), path)
@@ -183,12 +196,14 @@ def _splits(walk: PairWalk, names: Sequence[str]) -> tuple[list[str | None], lis
     if splits.are_meant(found := list(map(splits.of_folders, names))):
         return found, []
     lists = [path for path in walk.lists if posixpath.dirname(path) == walk.base]
-    listed, warnings = splits.read_lists(lists, walk.search.storage.open)
-    return [listed.get(splits.stem(name)) for name in names], warnings
+    return splits.by_lists(lists, names, walk.search.storage.open)
 
 
 def _doubts(found: Sequence[Pair]) -> Iterable[str]:
     if bare := [posixpath.basename(pair.picture) for pair in found if not pair.annotation]:
         yield f"{counted(len(bare), 'picture has', 'pictures have')} no label file: {some(bare)}."
+    times = collections.Counter(pair.annotation for pair in found if pair.annotation)
+    if shared := [path for path, count in times.items() if count > 1]:
+        yield f"{some(shared)}: several pictures have this name, and each got these boxes."
     if any(pair.annotation and not pair.class_names for pair in found):
         yield "the labels have no classes.txt, obj.names or data.yaml. Only --classes names them."

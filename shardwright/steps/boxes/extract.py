@@ -138,11 +138,13 @@ class ExtractBoxes:
 
     def _label(self, box: Mapping[str, Any]) -> int:
         name = annotations.class_name(box.get("class"))
+        is_number = box.get("is_unnamed") and name == str(box["class_id"])  # And not renamed.
+        if is_number and self._first_number is not None:
+            if (id := int(name) + 1 - self._first_number) in self._names:
+                return id
+            raise ValueError(f"its class {name} is unknown: --classes has none with the id {id}")
         if name in self._ids:
             return self._ids[name]
-        # A listed name that is a number too would be that of another class.
-        if box.get("is_unnamed") and not self._names.get(box["class_id"], "0").isdecimal():
-            return int(box["class_id"])
         hint = nearest(name, self._ids) or " Add it to --classes"
         raise ValueError(f"its class {name!r} is unknown.{hint}")
 
@@ -180,6 +182,10 @@ class ExtractBoxes:
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
         return label_maps.ids(self.label_map)
+
+    @functools.cached_property
+    def _first_number(self) -> int | None:
+        return label_maps.first_number(self.label_map)
 
     @functools.cached_property
     def _names(self) -> dict[int, str]:
