@@ -94,6 +94,9 @@ class CsvSource(lines.TextSource):
         texts = dict(zip(self._names, table.columns, strict=True)) if self._dialect else {}
         yield _CsvRows(positions, unreadable, texts, self._dialect)
 
+    def on_uneven_row(self, row: int, text: str) -> None:
+        """Shows a subclass each row that has more or fewer cells than the header."""
+
     def _note_merge(self, merge: Merge) -> None:
         """A real cell seldom holds tabs, and often commas, so only tabs stop the build."""
         advice = "If quotes are plain text in this file, pass --quote none. If not, --quote strict."
@@ -148,6 +151,8 @@ class CsvSource(lines.TextSource):
                 check_utf8=False, column_types=dict.fromkeys(self._names, pa.large_string())
             ),
         )
+        for row in odd:
+            self.on_uneven_row(block.row + row.number - 1, row.text)
         numbers = block.row + np.arange(table.num_rows + len(odd))
         unreadable = [
             (

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from shardwright.dataset import label_maps
 from shardwright.dataset.manifest import Classes
 from shardwright.tools.report.samples import spread
 
@@ -57,7 +58,7 @@ def of_classes(classes: Classes) -> ClassCharts:
     titled = {"By size": bars(order[:MOST_BARS])}
     if many := len(order) > MOST_BARS:
         titled = {"Largest": bars(order[:_ENDS_SHOWN]), "Smallest": bars(order[-_ENDS_SHOWN:])}
-    if len(classes.levels) > 1:
+    if len(classes.levels) > 1 and label_maps.first_number(classes) is None:
         titled[f"Largest by {next(iter(classes.levels))}"] = _coarsest(classes)[:_ENDS_SHOWN]
     median = round(statistics.median(ranked or [0]))
     return ClassCharts(len(order), median, titled, _ranking(ranked) if many else None)
