@@ -19,7 +19,7 @@ _FILES = 4
 _PICTURES_A_FILE = 16
 # What opening a file costs, in bytes that could be read meanwhile.
 _LEAST_SIZE = 4_000
-_BATCH_BYTES = 4_000_000
+_BATCH_BYTES = 8_000_000
 _BATCH_ROWS = 256
 
 

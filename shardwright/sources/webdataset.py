@@ -21,7 +21,7 @@ from shardwright.sources.source import Found, Opener, ReadOptions, Source
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import StreamError, decompressed
 
-_BATCH_BYTES = 2 * 1024 * 1024
+_BATCH_BYTES = 8 * 1024 * 1024
 _BATCH_SAMPLES = 512
 # `looks_like` judges by this many files.
 _HEAD = 100

@@ -20,8 +20,8 @@ from shardwright.sources.source import Found, Search, Source
 from shardwright.storage import whole_files
 from shardwright.storage.folders import Folder
 
-# Enough that a batch's fixed cost is small beside that of its files.
-_BATCH_BYTES = 2 * 1024 * 1024
+# A batch costs about a millisecond, which is as much as five photographs cost to copy.
+_BATCH_BYTES = 8 * 1024 * 1024
 _BATCH_FILES = 512
 
 
@@ -79,10 +79,13 @@ class MemberSource(Source):
             read = map(self._in_archive, wanted)
         else:
             read = whole_files.read([f"{folder}/{member.name}" for member in wanted], self.opener)
-        contents = [Unreadable(fault) if fault else next(read) for fault in faults]
-        sound = (data for data in contents if isinstance(data, bytes))
-        self._digest += sum(map(checksums.document_hash, sound))
-        return contents
+        read = map(self._hashed, read)
+        return [Unreadable(fault) if fault else next(read) for fault in faults]
+
+    def _hashed(self, data: bytes | Unreadable) -> bytes | Unreadable:
+        """At once, while the bytes are in the processor's cache."""
+        self._digest += checksums.document_hash(data) if isinstance(data, bytes) else 0
+        return data
 
     def split_and_label(self, member: Member) -> tuple[str | None, str | None]:
         return self._of_folder(member.name.rpartition("/")[0])
