@@ -13,6 +13,7 @@ from shardwright.planning.settings import BuildSettings, InputSettings
 from shardwright.planning.table_settings import PathSettings, TextSettings
 from shardwright.steps.pictures.features import DEFAULT_IMAGE, DEFAULT_TARGET, OF_THE_PICTURE, Check
 from shardwright.storage import Storage
+from shardwright.tfrecord.compression import Compression
 
 Format = Literal["bson", "pictures", "webdataset", "tfrecord", "parquet", "arrow", "json", "csv"]
 
@@ -48,7 +49,12 @@ class PictureSettings(Settings):
 class ImagesSettings(TextSettings, PathSettings, PictureSettings, BuildSettings):
     """The options of ``shardwright images``."""
 
-    target: str | None = option(DEFAULT_TARGET, "FIELD", "the feature that a model is to predict")
+    compression: Annotated[Compression, ANY_CASE] = option(
+        "zlib", "zlib|gzip|none", "how shards are compressed; none for picture files and TFRecords"
+    )
+    target: str | None = option(
+        DEFAULT_TARGET, "FIELD", "the feature to predict; label for folders and tables, or cls"
+    )
     format: Annotated[Format, ANY_CASE] | None = option(
         None, "NAME", "pictures, webdataset, bson, tfrecord or a table's format (default: detected)"
     )
