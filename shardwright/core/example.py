@@ -66,6 +66,11 @@ def encode(features: Mapping[str, Any]) -> bytes:
 
     A value is bytes, text, a whole number, a float, or a list of one of these. None is left out.
     """
+    return b"".join(in_parts(features))
+
+
+def in_parts(features: Mapping[str, Any]) -> list[bytes]:
+    """The bytes that `encode` joins. A picture is one of them, and is not copied."""
     parts = []
     for name in sorted(features):
         value = features[name]
@@ -76,7 +81,7 @@ def encode(features: Mapping[str, Any]) -> bytes:
             parts += (_before_bytes(name, len(value)), value)
         elif value is not None:
             parts.append(_entry(name, _feature(name, value)))
-    return b"".join((_FIRST, _length(sum(map(len, parts))), *parts))
+    return [_FIRST, _length(sum(map(len, parts))), *parts]
 
 
 @functools.lru_cache(maxsize=1 << 16)

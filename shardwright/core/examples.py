@@ -23,6 +23,26 @@ def classes_in(labels: Sequence[Any]) -> Iterable[Label | None]:
 
 
 @dataclasses.dataclass(frozen=True)
+class RecordsInParts(Sequence[bytes]):
+    """Large records, each of which is joined only when it is asked for.
+
+    The writer then hashes and frames a record while it is still in the processor's cache.
+    """
+
+    parts: list[list[bytes]]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, index: Any) -> Any:
+        found: Any = self.parts[index]
+        return list(map(b"".join, found)) if isinstance(index, slice) else b"".join(found)
+
+    def take(self, indexes: Indexes) -> Self:
+        return type(self)(pick(self.parts, indexes))
+
+
+@dataclasses.dataclass(frozen=True)
 class Examples:
     records: Sequence[bytes]
     """A list, or a sequence that has ``take``."""

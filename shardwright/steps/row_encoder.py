@@ -9,20 +9,23 @@ import numpy as np
 
 from shardwright.core import example, field_values, fields, stats
 from shardwright.core.example import INT64_RANGE, EmptyList, FeatureType, StoredNaN
+from shardwright.core.examples import RecordsInParts
 from shardwright.core.field_values import LARGEST_FLOAT, MisfitError
 from shardwright.core.stats import FeatureStats
 
 _TYPES: dict[type, FeatureType] = {int: "int64", float: "float", StoredNaN: "float", bytes: "bytes"}
+# A batch of smaller records fits in the processor's cache, or has too many to gain by it.
+_LARGE_RECORD = 20_000
 
 Features = dict[str, Any]
 
 
-def encode(rows: Sequence[Features]) -> tuple[list[Features], list[bytes], dict[int, str]]:
+def encode(rows: Sequence[Features]) -> tuple[list[Features], Sequence[bytes], dict[int, str]]:
     """The features and the record of each row that has one, and for each other row why not."""
     values = itertools.chain.from_iterable(map(dict.values, rows))
     if set(map(type, values)) <= {int, bytes}:  # As in most rows with pictures.
         try:
-            return list(rows), list(map(example.encode, rows)), {}
+            return list(rows), _records(rows), {}
         except (ValueError, TypeError, AttributeError):
             pass  # Some row is at fault, which the loop below finds.
     converted, misfits = [], {}
@@ -31,7 +34,13 @@ def encode(rows: Sequence[Features]) -> tuple[list[Features], list[bytes], dict[
             converted.append(_features(row))
         except MisfitError as error:
             misfits[index] = str(error)
-    return converted, list(map(example.encode, converted)), misfits
+    return converted, _records(converted), misfits
+
+
+def _records(rows: Sequence[Features]) -> Sequence[bytes]:
+    if rows and sum(map(len, example.in_parts(rows[0]))) >= _LARGE_RECORD:
+        return RecordsInParts(list(map(example.in_parts, rows)))
+    return list(map(b"".join, map(example.in_parts, rows)))
 
 
 def lacks(row: Mapping[Any, Any], name: str) -> bool:

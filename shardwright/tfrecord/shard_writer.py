@@ -13,7 +13,7 @@ from shardwright.tfrecord import framing
 from shardwright.tfrecord.compression import Compression, Compressor
 
 # Records are framed this much at a time. A larger buffer is new memory from the system each time.
-_WRITE_BYTES = 512 * 1024
+_WRITE_BYTES = 256 * 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,12 +81,15 @@ class ShardSeries:
         self._staging, self._compression, self._cap = staging, compression, cap
         self._open: dict[str, ShardWriter] = {}
         self._closed: list[StagedShard] = []
+        self._at_once = 1
 
     def write(self, split: str, records: Sequence[bytes]) -> None:
-        sample = records[:: len(records) // 16 + 1]  # Enough to tell their usual size.
-        step = 1 + _WRITE_BYTES * len(sample) // max(1, _framed_size(sample))
-        for start in range(0, len(records), step):
-            self._write(split, list(records[start : start + step]))
+        start = 0
+        while some := list(records[start : start + self._at_once]):
+            sample = some[:: len(some) // 16 + 1]  # Enough to tell their usual size.
+            start += len(some)
+            self._at_once = 1 + _WRITE_BYTES * len(sample) // _framed_size(sample)
+            self._write(split, some)
 
     def _write(self, split: str, records: list[bytes]) -> None:
         while records:
