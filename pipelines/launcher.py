@@ -31,8 +31,8 @@ from shardwright.planning import chunking
 from shardwright.planning.settings import BuildSettings
 from shardwright.storage import disk
 from shardwright.storage.folders import Folder
+from transforms.commit import CommitDataset
 from transforms.convert import ConvertShards
-from transforms.write import CommitDataset
 
 __all__ = ["run"]
 

@@ -3,20 +3,17 @@
 import dataclasses
 import os
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from shardwright.core import boxes
-from shardwright.core.errors import Failure, UsageError
+from shardwright.core.errors import UsageError
 from shardwright.core.examples import DEFAULT_SPLIT
 from shardwright.core.wording import some
-from shardwright.dataset import class_lists, model_inputs, publishing, runs, versions
+from shardwright.dataset import class_lists, inheritance, publishing, runs
 from shardwright.dataset.commit import Commit, Supervisor
 from shardwright.dataset.description import Specification
-from shardwright.dataset.manifest import Inherited
-from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Owner, Run
 from shardwright.planning.settings import OutputSettings, check_split_key, recorded
 from shardwright.sources import memory
@@ -25,9 +22,10 @@ from shardwright.steps.documents import TakeKeys
 from shardwright.steps.splitting import AssignSplits, KeepSplits
 from shardwright.steps.to_examples import RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
-from shardwright.storage import Storage, folders
+from shardwright.storage import folders
 from transforms import dicts, runners, storage
-from transforms.flow import Destination, Flow, FlowFn
+from transforms.commit import CommitDataset
+from transforms.flow import Flow
 from transforms.shards import WriteShards
 from transforms.shuffle import Sort
 from transforms.storage import STORAGE
@@ -145,17 +143,10 @@ class WriteDataset(beam.PTransform):
             dedupe=settings.dedupe,
             tfds=settings.tfds,
             options=options,
-            inherited=self._inherited(parent) if parent else None,
+            inherited=inheritance.of(parent, self._supervisor) if parent else None,
             warnings=flow.boxes.warnings if flow.boxes else (),
             has_boxes=bool(flow.boxes),
         )
-
-    def _inherited(self, parent: str) -> Inherited:
-        """A nightly version is data to train on, so it gains the masks that its gaps need."""
-        own = self._supervisor and f"{self._supervisor.root}/{versions.VERSIONS}"
-        is_earlier_version = bool(own and parent.startswith(own))
-        dataset = versions.read_manifest(parent, Storage())
-        return model_inputs.to_inherit(dataset, may_grow=is_earlier_version)
 
 
 class WritePreset(WriteDataset):
@@ -227,36 +218,3 @@ def _list_inputs(flow: Flow, run: Run, supervisor: Supervisor | None) -> Listing
             publishing.discard(run)
             raise
     return flow.request.list(STORAGE, supervisor.root if supervisor else run.output)
-
-
-@dataclasses.dataclass(eq=False, repr=False)
-class CommitDataset(beam.PTransform):
-    """From all results to the dataset's location. Being a step, it needs no launcher to publish.
-
-    A launcher finds this transform in a pipeline, and learns from it what is to be built.
-    """
-
-    commit: Commit
-    flow: Flow
-    listing: Listing | None
-
-    def expand(self, results: beam.PCollection) -> beam.PCollection:
-        publish = beam.ParDo(_CommitFn(self.flow.destination, self.commit))
-        return results | beam.combiners.ToList() | "Publish" >> publish
-
-
-class _CommitFn(FlowFn):
-    def __init__(self, destination: Destination, commit: Commit) -> None:
-        super().__init__(destination)
-        self._commit = commit
-
-    def work(self, element: list[ChunkResult | int], *sides: Any) -> Iterator[str]:
-        run = self._commit.run
-        found = [each for each in element if isinstance(each, ChunkResult)]
-        try:
-            self._commit(found, entered=[each for each in element if isinstance(each, int)])
-        except Exception as error:
-            if run.owner.is_local and Failure.of(error).is_final:
-                publishing.discard(run)  # No launcher may be there to do it.
-            raise
-        yield run.output

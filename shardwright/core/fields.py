@@ -1,7 +1,10 @@
 """Names for the fields of a document: dotted paths, and ``--feature NAME=PATH[:TYPE]``."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, get_args
+
+from shardwright.core.errors import UsageError
+from shardwright.core.wording import nearest, some
 
 Kind = Literal["int", "float", "bool", "date", "text", "binary"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -21,6 +24,7 @@ MAX_COLUMNS = 10_000
 PICTURE = "img_raw"
 # As a --feature, it keeps the fields that no other names.
 ALL_OTHERS = "*"
+_MOST_LISTED = 20
 
 
 class Selector(NamedTuple):
@@ -54,6 +58,14 @@ def parse_feature(text: str) -> Selector:
         raise ValueError(f"give NAME=PATH or NAME=PATH:TYPE, with one of {', '.join(KINDS)}")
     path = path.replace("[].", ".")
     return Selector(name if equals else path, path, kind)
+
+
+def unknown(flag: str, path: str, known: Iterable[str]) -> UsageError:
+    """The error for an option that names none of the ``known`` columns."""
+    names = sorted(set(known) - {path})
+    hint = nearest({name.lower(): name for name in names}.get(path.lower(), path), names)
+    listed = some(names, _MOST_LISTED)
+    return UsageError(f"{flag} {path}: there is no such column among {listed}.{hint}")
 
 
 def is_below(path: str, parent: str) -> bool:

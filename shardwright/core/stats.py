@@ -17,6 +17,7 @@ _MOST_WARNINGS = 50
 # So that the same warning about each of many files leaves room for others.
 _MOST_OF_A_KIND = 10
 _MOST_LEFT_OUT = 10_000
+_MOST_FIELDS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +52,9 @@ class Stats:
     """The columns of the input that become no feature, each with the reason."""
     hint: str | None = None
     """Why there may be no record at all. The error puts "none of 80 documents" before it."""
+    sought: dict[str, list[str] | None] = dataclasses.field(default_factory=dict)
+    """By a flag and its field, such as ``--where price``: None once some row has had that field,
+    and until then the fields that were there instead."""
 
     @property
     def rows(self) -> int:
@@ -69,6 +73,12 @@ class Stats:
             self.features[name] = _sum(name, known, more) if known else more
         self.columns = self.columns or other.columns
         self.hint = self.hint or other.hint
+        for option, others in other.sought.items():
+            before = self.sought.get(option, [])
+            if before is None or others is None:
+                self.sought[option] = None
+            else:
+                self.sought[option] = sorted({*before, *others})[:_MOST_FIELDS]
         for warning in other.warnings:
             if len(self.warnings) < _MOST_WARNINGS and warning not in self.warnings:
                 cause = warning.split(": ", 1)[-1]

@@ -15,6 +15,8 @@ from shardwright.core.stats import Stats
 _LONGEST_REASON = 300
 # The statistic "filtered: odd category" also counts toward "filtered".
 REASON_MARK = ": "
+FILTERED = f"filtered{REASON_MARK}"
+EXCLUDED = f"{FILTERED}--exclude"
 
 
 class Remark(NamedTuple):

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 
+from shardwright.core import fields
 from shardwright.core.chunk import InputFile, Span
 from shardwright.core.errors import CountError, ShardwrightError, WrongGuessError
 from shardwright.core.options import allowed
@@ -55,6 +56,14 @@ def check_rows(results: Sequence[ChunkResult], was_sorted: bool) -> None:
             raise CountError.because(
                 f"the sort took {went_in:,} records, removed {removed:,} and gave {came_out:,}"
             )
+
+
+def check_fields(stats: Stats) -> None:
+    """Raises if an option names a field that no row has."""
+    for option, others in stats.sought.items():
+        if others is not None:
+            flag, _, path = option.partition(" ")
+            raise fields.unknown(flag, path, others)
 
 
 def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | None) -> None:

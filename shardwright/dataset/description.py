@@ -9,6 +9,7 @@ from typing import Any
 from shardwright.core import boxes, checksums
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.stats import Stats
+from shardwright.core.step import EXCLUDED
 from shardwright.core.wording import some
 from shardwright.dataset import (
     classes,
@@ -42,6 +43,7 @@ class Specification:
     """The command that made the pipeline, or ``custom``."""
     compression: Compression
     splits: Sequence[str]
+    """Empty if the rows name their own."""
     target: str | None
     classes: manifest.Classes | None
     """Those that ``--classes`` lists."""
@@ -84,6 +86,8 @@ def describe(
     warnings += [f"no record has {name}" for name in spec.named_features if name not in features]
     if spec.picture and (picture := features.get(spec.picture)) and picture.missing:
         warnings.append(f"some records lack {spec.picture}, so it is loaded as plain bytes")
+    if spec.options.get("exclude") and not total.counts[EXCLUDED]:
+        warnings.append("--exclude lists no row of the input. Check the list, and --on.")
     of_chunks = (line for result in found for line in result.stats.warnings)
     dataset = manifest.Manifest(
         format_version=1,
@@ -112,6 +116,7 @@ def describe(
         inherited=spec.inherited,
         opaque=bool(spec.picture) and not total.counts[manifest.TRANSPARENT],
         boxes=_BOXES if spec.has_boxes else None,
+        input_columns=None if spec.has_schema else total.columns,
     )
     dataset.warnings += [*_unlabelled(dataset, spec.tfds), *model_inputs.misfits(dataset)]
     units = _units(chunks, found, staging)
@@ -141,7 +146,7 @@ def _splits(
     spec: Specification, found: Sequence[ChunkResult], chunks: set[int]
 ) -> tuple[dict[str, manifest.Split], dict[str, str]]:
     names, splits = {}, {}
-    for split in spec.splits:
+    for split in spec.splits or sorted({s.split for result in found for s in result.shards}):
         staged = [
             (result.id.chunk, s) for result in found for s in result.shards if s.split == split
         ]

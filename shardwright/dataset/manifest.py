@@ -253,6 +253,8 @@ class Manifest(pydantic.BaseModel):
     opaque: bool = False
     """Whether there are pictures, and none has transparency. The first release did not look."""
     boxes: Boxes | None = None
+    input_columns: list[dict[str, Any]] | None = None
+    """In place of ``columns``, if a step made the features: how the table was read for it."""
     side_files: dict[Literal["inputs", "units"], SideFile] = pydantic.Field(
         default={}, exclude=True
     )
@@ -266,6 +268,11 @@ class Manifest(pydantic.BaseModel):
     def picture(self) -> str | None:
         """The name of the feature that holds pictures, if there is one."""
         return next((name for name, feature in self.features.items() if feature.picture), None)
+
+    @property
+    def columns_read(self) -> list[dict[str, Any]] | None:
+        """The schema by which a table was read, which another build can take over."""
+        return self.columns or self.input_columns
 
     @property
     def shards(self) -> list[Shard]:

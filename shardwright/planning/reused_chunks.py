@@ -74,7 +74,7 @@ class _Stager:
                 counts=counts,
                 encoded=entry.made,
                 features=entry.features,
-                columns=old.columns,
+                columns=old.columns_read,
                 warnings=entry.warnings,
                 left_out_columns=entry.left_out_columns,
             )

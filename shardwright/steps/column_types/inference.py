@@ -1,10 +1,9 @@
 """Works out a table's schema from its survey, or takes another dataset's."""
 
 import dataclasses
-import difflib
 import re
 import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
 import pydantic
@@ -13,7 +12,6 @@ from shardwright.core import field_values, fields
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.fields import MAX_COLUMNS, Selector
 from shardwright.core.schema import NOT_IN_SCHEMA, Column, Schema
-from shardwright.core.wording import some
 from shardwright.dataset.manifest import Manifest
 from shardwright.sources import keys
 from shardwright.sources.rows import check_width
@@ -23,13 +21,11 @@ from shardwright.steps.column_types.profiles import Profile
 from shardwright.steps.column_types.selection import Selection
 from shardwright.steps.column_types.survey import Survey, merge
 
-_MOST_LISTED = 20
-
 
 def of_dataset(dataset: Manifest, location: str, selection: Selection) -> Schema:
     """The schema of an existing dataset, without the dropped columns, for ``--schema-from``."""
     try:
-        columns = pydantic.TypeAdapter(list[Column]).validate_python(dataset.columns)
+        columns = pydantic.TypeAdapter(list[Column]).validate_python(dataset.columns_read)
     except pydantic.ValidationError:
         raise UsageError(f"--schema-from {location}: that dataset is not a table's.") from None
     return Schema([column for column in columns if not selection.drops(column.path)])
@@ -47,7 +43,7 @@ class Earlier:
 
     @classmethod
     def of(cls, dataset: Manifest) -> Self:
-        return cls({c["name"]: Column(**c) for c in dataset.columns or ()}, dataset.warnings)
+        return cls({c["name"]: Column(**c) for c in dataset.columns_read or ()}, dataset.warnings)
 
     def kept(self, name: str, found: Profile, survey: Survey) -> Column | None:
         """The column as it was, unless it was rounded, or rejected rows may have widened it."""
@@ -67,7 +63,7 @@ NO_EARLIER = Earlier({}, ())
 
 def check_target(schema: Schema, target: str | None) -> None:
     if target and target not in (names := [column.name for column in schema.columns]):
-        raise _unknown("--target", target, names)
+        raise fields.unknown("--target", target, names)
 
 
 def infer(
@@ -88,7 +84,7 @@ def infer(
     named += [("--split-key", key)] if key and key != keys.DEFAULT_KEY else []
     for flag, path in named if 0 < len(survey.seen) <= MAX_COLUMNS else []:
         if not any(fields.is_below(seen, _without_indexes(path, survey)) for seen in survey.seen):
-            raise _unknown(flag, path, survey.seen)
+            raise fields.unknown(flag, path, survey.seen)
     if not survey.rows:
         return Schema([], (), survey.chunks)  # The audit will report why there are no rows.
 
@@ -96,7 +92,7 @@ def infer(
     selectors = [found for s in selection.selectors for found in _expand(s, profiles, survey)]
     if target and target not in (selector.name for selector in selectors):
         if target not in profiles or selection.drops(target):
-            raise _unknown(
+            raise fields.unknown(
                 "--target", target, [*(s.name for s in selectors), *profiles, *survey.seen]
             )
         selectors.append(Selector(target, target, None))
@@ -160,7 +156,7 @@ def _expand(selector: Selector, profiles: Mapping[str, Profile], survey: Survey)
     if ":" in path and (stem := path.rpartition(":")[0]) in survey.seen:
         types = ", ".join(fields.KINDS)
         raise UsageError(f"--feature {name}: the type of {stem} must be one of {types}.")
-    raise _unknown("--feature", path, survey.seen)
+    raise fields.unknown("--feature", path, survey.seen)
 
 
 def _column(selector: Selector, found: Profile, kept: Column | None) -> Column:
@@ -199,12 +195,3 @@ def _check_names(names: Sequence[str]) -> None:
             raise ShardwrightError(
                 f"a field is named {name!r}, which no feature can be. --drop it."
             )
-
-
-def _unknown(flag: str, path: str, known: Iterable[str]) -> UsageError:
-    names = sorted(set(known) - {path})
-    near = difflib.get_close_matches(path, names, n=1)
-    hint = f" Did you mean {near[0]}?" if near else ""
-    return UsageError(
-        f"{flag} {path}: there is no such column among {some(names, _MOST_LISTED)}.{hint}"
-    )
