@@ -5,13 +5,11 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 
-from pipelines import cli, commands, launcher, plans, runners, terminal
+from pipelines import cli, commands, launcher, mapping, plans, runners, terminal
 from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.manifest import Manifest
 from shardwright.planning import annotation_inputs
 from shardwright.planning.detection_settings import (
-    AnnotationSettings,
-    BoxSettings,
     DetectionSettings,
 )
 from shardwright.planning.request import Request
@@ -40,23 +38,23 @@ def run(settings: DetectionSettings, beam_flags: Sequence[str] = ()) -> Manifest
 def plan(settings: DetectionSettings, beam_flags: Sequence[str] = ()) -> Preview:
     """What ``--plan`` prints, as an object with the fields of its JSON. It writes nothing."""
     settings = launcher.for_inputs(settings, beam_flags)
-    options, request = settings.of(BoxSettings), Request.of(ReadSettings(**settings.reading))
+    options, request = settings.extracting, Request.of(ReadSettings(**settings.reading))
     storage = commands.storage_for(settings.locations, beam_flags)
     with terminal.listing():
         label_map, warnings = annotation_inputs.label_map(
             options.pop("classes"), request, storage, first_class=options.pop("first_class")
         )
-    steps = ExtractBoxes(label_map, **options), FinishBoxes(label_map, settings.drop_unlabelled)
-    preview = plans.look(settings, steps, beam_flags)
+    finish = FinishBoxes(label_map, settings.drop_unlabelled)
+    extract = ExtractBoxes(label_map, **options)
+    preview = plans.look(settings, [extract, *mapping.steps(settings), finish], beam_flags)
     return preview.model_copy(update={"warnings": [*preview.warnings, *warnings]})
 
 
 def pipeline(settings: DetectionSettings, supervisor: Supervisor | None = None) -> beam.PTransform:
-    return (
-        ReadAnnotations(**settings.of(AnnotationSettings))
-        | ExtractBoxesPreset(supervisor, **settings.of(BoxSettings))
-        | WritePreset("detection", supervisor, **settings.of(OutputSettings))
-    )
+    extract = ExtractBoxesPreset(supervisor, **settings.extracting)
+    rows = ReadAnnotations(**settings.annotations) | extract
+    write = WritePreset("detection", supervisor, **settings.of(OutputSettings))
+    return mapping.after(rows, settings) | write
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 
-from pipelines import cli, launcher, plans, runners
+from pipelines import cli, launcher, mapping, plans, runners
 from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.manifest import Manifest
 from shardwright.planning.images_settings import ImagesSettings
@@ -35,17 +35,16 @@ def plan(settings: ImagesSettings, beam_flags: Sequence[str] = ()) -> Preview:
     settings = launcher.for_inputs(settings, beam_flags)
     defaults = features.defaults(settings.format, bool(settings.image_path))
     options = {"image": settings.image, **settings.extracting}
-    extract = ExtractPictures(**options, target=settings.target, defaults=defaults)
-    return plans.look(settings, [extract], beam_flags)
+    also = list(filter(None, [settings.target, settings.id]))
+    extract = ExtractPictures(**options, also=also, defaults=defaults)
+    return plans.look(settings, [extract, *mapping.steps(settings)], beam_flags)
 
 
 def pipeline(settings: ImagesSettings, supervisor: Supervisor | None = None) -> beam.PTransform:
     """``settings`` are those that `ImagesSettings.for_inputs` gives."""
-    return (
-        ReadPreset(supervisor, **settings.reading)
-        | ExtractImages(**settings.extracting)
-        | WritePreset("images", supervisor, **settings.of(OutputSettings))
-    )
+    rows = ReadPreset(supervisor, **settings.reading) | ExtractImages(**settings.extracting)
+    write = WritePreset("images", supervisor, **settings.of(OutputSettings))
+    return mapping.after(rows, settings) | write
 
 
 if __name__ == "__main__":

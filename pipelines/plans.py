@@ -1,6 +1,5 @@
 """``--plan`` for ``images`` and ``table``: their steps, without a pipeline around them."""
 
-import contextlib
 import dataclasses
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ import loky
 
 from pipelines import commands, terminal
 from pipelines.runners import local
+from shardwright.core import conditions
 from shardwright.core.batch import Batch
 from shardwright.core.step import Step
 from shardwright.dataset import class_lists
@@ -27,7 +27,7 @@ from shardwright.storage import Storage, folders
 from shardwright.tools import preview
 from shardwright.tools.preview import Preview
 from transforms.flow import Destination
-from transforms.read import ReadChunks
+from transforms.read_chunks import ReadChunks
 
 
 def look(
@@ -42,18 +42,22 @@ def look(
     if (request.limit or 0) > preview.ROWS:  # Finding its last row would take long.
         request = dataclasses.replace(request, limit=None)
     storage = commands.storage_for(
-        [*request.patterns, request.options.image_root or ""], beam_flags
+        [*request.patterns, *read.selector.side_files, request.options.image_root or ""], beam_flags
     )
-    with contextlib.ExitStack() as stack:
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = storage.folder(temporary)
         if rows is not None:
-            scratch = stack.enter_context(tempfile.TemporaryDirectory())
-            request.patterns = [memory.save(rows, storage.folder(scratch))]
+            request.patterns = [memory.save(rows, scratch)]
         with terminal.listing():
             listing = request.list(storage, folders.absolute(settings.output))
+        read.selector.store_side_files(scratch, storage)
+        split_by = conditions.parse_split_by(settings.split_by) if settings.split_by else None
+        selecting = read.selector.steps(scratch, settings.id, split_by, settings.maps)
         build = preview.Build(
             Reader(request.options, storage.open),
             lambda batches: [
-                *_first_steps(read, settings, batches, storage),
+                *selecting,
+                *_casting(read, settings, batches, selecting, storage),
                 *steps,
                 *_last_steps(settings),
             ],
@@ -64,16 +68,25 @@ def look(
         return preview.of(listing, build)
 
 
-def _first_steps(
-    read: ReadChunks, settings: BuildSettings, batches: list[Batch], storage: Storage
+def _casting(
+    read: ReadChunks,
+    settings: BuildSettings,
+    batches: list[Batch],
+    selecting: Sequence[Step],
+    storage: Storage,
 ) -> Iterator[Step]:
-    """Those of `Read`."""
-    selection, options, target = read.selection, read.request.options, settings.target
+    """The steps of `Read` that follow those which choose the rows."""
+    options, target = read.request.options, None if settings.maps else settings.target
+    also = list(filter(None, [settings.id, settings.target]))
+    selection = dataclasses.replace(read.selection, also=also)
     if options.typed:
         schema = read.schema or inference.infer(
-            survey.of_batches(batches, selection, target), selection, target, settings.split_key
+            survey.of_batches(batches, selection, target, selecting),
+            selection,
+            target,
+            settings.split_key,
         )
-        yield ApplySchema(schema, selection, None)
+        yield ApplySchema(inference.with_id(schema, settings.id), selection, None)
     else:
         yield AsDocuments(None)
     if options.image_path:

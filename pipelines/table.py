@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import apache_beam as beam
 
-from pipelines import cli, launcher, plans, runners
+from pipelines import cli, launcher, mapping, plans, runners
 from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.manifest import Manifest
 from shardwright.planning.settings import OutputSettings
@@ -28,16 +28,15 @@ def run(settings: TableSettings, beam_flags: Sequence[str] = ()) -> Manifest | N
 
 def plan(settings: TableSettings, beam_flags: Sequence[str] = ()) -> Preview:
     """What ``--plan`` prints, as an object with the fields of its JSON. It writes nothing."""
-    return plans.look(settings, [], beam_flags, settings.rows)
+    return plans.look(settings, mapping.steps(settings), beam_flags, settings.rows)
 
 
 def pipeline(settings: TableSettings, supervisor: Supervisor | None = None) -> beam.PTransform:
     reading = settings.reading
     if settings.rows is not None:
         reading["inputs"] = settings.rows
-    return ReadPreset(supervisor, **reading) | WritePreset(
-        "table", supervisor, **settings.of(OutputSettings)
-    )
+    write = WritePreset("table", supervisor, **settings.of(OutputSettings))
+    return mapping.after(ReadPreset(supervisor, **reading), settings) | write
 
 
 if __name__ == "__main__":

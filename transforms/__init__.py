@@ -11,7 +11,7 @@ with _installation.explaining_imports():
     from transforms.elements import DecodeImages, Place, ReadFromBson, ReadTable, ToExamples
     from transforms.images import ExtractImages
     from transforms.read import Read
-    from transforms.steps import FilterRows, MapRows
+    from transforms.steps import FilterRows, FlatMapRows, MapBatches, MapRows
     from transforms.write import WriteDataset
 
 __all__ = [
@@ -19,6 +19,8 @@ __all__ = [
     "ExtractBoxes",
     "ExtractImages",
     "FilterRows",
+    "FlatMapRows",
+    "MapBatches",
     "MapRows",
     "Place",
     "Read",

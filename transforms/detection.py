@@ -13,6 +13,7 @@ from shardwright.dataset.manifest import Classes
 from shardwright.planning import annotation_inputs
 from shardwright.planning.detection_settings import AnnotationSettings, BoxSettings
 from shardwright.planning.settings import recorded
+from shardwright.planning.step_settings import SizeSettings
 from shardwright.steps.boxes import extract
 from shardwright.steps.pictures.features import Defaults
 from transforms import dicts, flow, steps, storage
@@ -31,8 +32,8 @@ class ReadAnnotations(beam.PTransform):
 
     Args:
         inputs: a file, a folder or a glob, or a list of them.
-        options: ``format``, ``image_root``, ``limit``, ``split_key`` and those for CSV, as for
-            ``shardwright detection``.
+        options: ``format``, ``image_root``, ``limit``, ``split_key``, those that choose rows and
+            those for CSV, as for ``shardwright detection``.
     """
 
     def __init__(self, inputs: _Path | Sequence[_Path], **options: Any) -> None:
@@ -62,12 +63,14 @@ class ExtractBoxes(beam.PTransform):
     Args:
         options: ``classes``, ``first_class``, ``coordinates``, ``drawn_on``, ``check`` and
             ``resize``, as for the command. The annotations are read for their classes at once.
+            ``where`` takes conditions on a picture's ``height`` and ``width``.
     """
 
     _earlier: Classes | None = None
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
+        self._where = SizeSettings(where=options.pop("where", ())).where
         self._settings = BoxSettings(**options)
 
     def display_data(self) -> dict[str, Any]:
@@ -83,16 +86,17 @@ class ExtractBoxes(beam.PTransform):
             self._earlier,
             options.pop("first_class"),
         )
+        where = [*found.options.get("where", ()), *self._where]
         after = dataclasses.replace(
             found,
-            options={**found.options, **recorded(self._settings)},
+            options={**found.options, **recorded(self._settings), "where": where},
             pictures=Pictures(
                 extract.NAMES, options["check"], Defaults(boxes.ENCODED, boxes.LABEL)
             ),
             boxes=Boxes(label_map, warnings),
             is_mapped=False,
         )
-        step = extract.ExtractBoxes(label_map, **options)
+        step = extract.ExtractBoxes(label_map, **options, where=self._where)
         return flow.mark(batches | steps.apply("ExtractBoxes", step, found.destination), after)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from shardwright.core import cells, example, step
 from shardwright.core.batch import Batch, RowIds
 from shardwright.core.chunk import Chunk, ChunkId, InputFile, Measure, Span
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.stats import Stats
 from shardwright.dataset.results import first_reject
 from shardwright.planning.images_settings import PictureSettings
@@ -24,7 +24,7 @@ from shardwright.steps import column_encoder
 from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.steps.pictures.features import DEFAULT_IMAGE, Check
 from transforms.flow import Destination
-from transforms.read import ReadChunks
+from transforms.read_chunks import ReadChunks
 from transforms.storage import STORAGE
 
 _Patterns = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -51,6 +51,10 @@ class _ReadElements(beam.PTransform):
         super().__init__()
         to = Destination(scratch=temp_dir, shard_size=range_size)
         settings = ReadSettings(typed=typed, format=None if typed else "bson", **options)
+        if settings.stratify:
+            raise UsageError("stratify= is for a Read, whose rows go to WriteDataset.")
+        if (settings.join or settings.exclude) and not temp_dir:
+            raise UsageError("join= and exclude= need a temp_dir, in which all workers find them.")
         self._read = ReadChunks.of(settings, to)
         self._read.request.list(STORAGE)  # Raises if there is nothing to read.
 

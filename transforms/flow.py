@@ -17,7 +17,9 @@ from apache_beam.transforms.window import GlobalWindows
 
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import Chunk
+from shardwright.core.conditions import SplitBy
 from shardwright.core.errors import Failure, UsageError
+from shardwright.core.step import Step
 from shardwright.dataset.manifest import Classes, PictureNames
 from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan, StoredChunk
@@ -62,6 +64,19 @@ class Destination:
     """None if there are no splits."""
     target: str | None = None
     """A field that must become a feature, even if it is not listed as one."""
+    id: str | None = None
+    also: Sequence[str] = ()
+    """Fields that become features if they are there. A user's function may make them instead."""
+    split_by: SplitBy | None = None
+    maps_splits: bool = False
+    """Whether a user's function may still give a row the field of ``split_by``."""
+    shares: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    steps: list[tuple[str, Callable[[], Step]]] | None = None
+    """Under ``--stratify``: the name of each step after the read, and what makes it."""
+
+    def note_step(self, name: str, make: Callable[[], Step]) -> None:
+        if self.steps is not None:
+            self.steps.append((name, make))
 
     @property
     def staging(self) -> Folder:
@@ -111,6 +126,9 @@ class Flow:
     """None unless a step has given the rows the features of boxes."""
     is_mapped: bool = False
     """Whether a user's function decides which features there are."""
+    is_flat_mapped: bool = False
+    """Whether `FlatMapRows` or `MapBatches` has been applied, which may add rows."""
+    side_files: Sequence[str] = ()
 
 
 def mark(batches: beam.PCollection, flow: Flow) -> beam.PCollection:

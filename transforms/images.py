@@ -13,6 +13,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.fields import ALL_OTHERS
 from shardwright.planning.images_settings import PictureSettings
 from shardwright.planning.settings import recorded
+from shardwright.planning.step_settings import SizeSettings
 from shardwright.sources.source import ReadOptions
 from shardwright.steps.pictures import features
 from shardwright.steps.pictures.extract import ExtractPictures
@@ -28,10 +29,12 @@ class ExtractImages(beam.PTransform):
 
     Args:
         options: ``image``, ``feature``, ``drop``, ``check`` and ``resize``, as for the command.
+            ``where`` takes conditions on a picture's ``height`` and ``width``.
     """
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
+        self._where = SizeSettings(where=options.pop("where", ())).where
         self._settings = PictureSettings(**options)
 
     def display_data(self) -> dict[str, Any]:
@@ -49,13 +52,16 @@ class ExtractImages(beam.PTransform):
         )
         if "image" not in settings.model_fields_set:
             settings = settings.model_copy(update={"image": defaults.image})
-        extract = functools.partial(ExtractPictures, **dict(settings), defaults=defaults)
+        extract = functools.partial(
+            ExtractPictures, **dict(settings), where=self._where, defaults=defaults
+        )
         # Read has chosen the columns of a table of paths.
         of_read = found.options if options.image_path else {}
         after = dataclasses.replace(
             found,
             options={
                 **found.options,
+                "where": [*found.options.get("where", ()), *self._where],
                 **{
                     name: value or of_read.get(name, value)
                     for name, value in recorded(settings).items()
@@ -67,17 +73,23 @@ class ExtractImages(beam.PTransform):
             pictures=Pictures(extract().names, settings.check, defaults),
             is_mapped=False,
         )
-        decode = beam.ParDo(_DecodeFn(found.destination, extract)).with_output_types(Batch)
+        make = functools.partial(_step_for, found.destination, extract)
+        found.destination.note_step("ExtractImages", make)
+        decode = beam.ParDo(_DecodeFn(found.destination, make)).with_output_types(Batch)
         return flow.mark(batches | "DecodePictures" >> decode, after)
 
 
+def _step_for(to: Destination, extract: Callable[..., ExtractPictures]) -> ExtractPictures:
+    return extract(also=[*filter(None, [to.target]), *to.also])
+
+
 class _DecodeFn(FlowFn):
-    def __init__(self, destination: Destination, extract: Callable[..., ExtractPictures]) -> None:
+    def __init__(self, destination: Destination, make: Callable[[], ExtractPictures]) -> None:
         super().__init__(destination)
-        self._extract = extract
+        self._make = make
 
     def setup(self) -> None:
-        self._step = self._extract(target=self.destination.target)
+        self._step = self._make()
 
     def work(self, element: Batch, *sides: Any) -> Iterator[Batch]:
         yield step.apply(self._step, element, "ExtractImages")

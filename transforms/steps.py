@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import apache_beam as beam
 from apache_beam.transforms.ptransform import label_from_callable
@@ -11,7 +11,10 @@ from shardwright.core import step
 from shardwright.core.batch import Batch
 from shardwright.core.errors import UsageError
 from shardwright.core.step import Step
-from shardwright.steps import functions
+from shardwright.planning.step_settings import MapSettings
+from shardwright.steps.mapping import batches as batch_functions
+from shardwright.steps.mapping import calls, functions
+from shardwright.steps.mapping.user_code import UserFunction
 from shardwright.steps.pictures.recheck import RecheckPictures
 from transforms import dicts, flow
 from transforms.flow import Destination, Flow, FlowFn
@@ -67,6 +70,58 @@ class MapRows(beam.PTransform):
         return flow.mark(recheck_pictures(batches, found), after)
 
 
+class _MapByUser(beam.PTransform):
+    """Takes a function, or its name as ``steps.py:clean`` or ``package.module:clean``."""
+
+    _option: ClassVar[str]
+    _step: ClassVar[type[functions.FlatMap | batch_functions.MapBatches]]
+
+    def __init__(self, function: Callable[[Any], Any] | str) -> None:
+        super().__init__()
+        name, self._given, self._code = type(self).__name__, function, None
+        if isinstance(function, str):
+            MapSettings(**dict[str, Any]({self._option: function}))
+            name, self._code = f"--{self._option.replace('_', '-')}", UserFunction.of(function)
+            calls.loaded(self._code)  # So that no job is started for code that cannot run.
+        elif not callable(function):
+            raise UsageError(f"{name} takes a function, or a name such as 'steps.py:clean'.")
+        self.step: Step = self._step(self._code or function, name)
+
+    def default_label(self) -> str:
+        label = self._code.name if self._code else label_from_callable(self._given)
+        return f"{type(self).__name__}({label})"
+
+    def expand(self, rows: beam.PCollection) -> beam.PCollection:
+        batches, found = dicts.as_batches(rows)
+        batches |= apply(type(self).__name__, self.step, found.destination)
+        options = dict(found.options)
+        if code := self._code:
+            for name, value in (self._option, code.given), ("map_digest", code.digest):
+                options[name] = [*options.get(name, ()), value]
+        after = dataclasses.replace(
+            found, options=options, named_features=(), is_mapped=True, is_flat_mapped=True
+        )
+        return flow.mark(recheck_pictures(batches, found), after)
+
+
+class FlatMapRows(_MapByUser):
+    """``--map``: replaces each row with a dict, a list of dicts, or for None with nothing.
+
+    It takes and gives `Batch` elements. If the function raises, the row is a reject.
+    """
+
+    _option, _step = "map", functions.FlatMap
+
+
+class MapBatches(_MapByUser):
+    """``--map-batches``: `FlatMapRows` for a function from an Arrow record batch to another.
+
+    To drop or add rows, the function must keep the batch's column ``_row``.
+    """
+
+    _option, _step = "map_batches", batch_functions.MapBatches
+
+
 def recheck_pictures(batches: beam.PCollection, found: Flow) -> beam.PCollection:
     if not (pictures := found.pictures):
         return batches
@@ -75,6 +130,12 @@ def recheck_pictures(batches: beam.PCollection, found: Flow) -> beam.PCollection
 
 
 def apply(name: str, applied: Step, destination: Destination) -> beam.PTransform:
+    destination.note_step(name, lambda: applied)
+    return apply_once(name, applied, destination)
+
+
+def apply_once(name: str, applied: Step, destination: Destination) -> beam.PTransform:
+    """For a step that the pass of ``--stratify`` does not take."""
     return name >> beam.ParDo(_StepFn(destination, name, applied)).with_output_types(Batch)
 
 

@@ -7,8 +7,9 @@ import apache_beam as beam
 
 from shardwright.sources.keys import DEFAULT_KEY
 from shardwright.steps.boxes.finish import FinishBoxes
-from shardwright.steps.documents import TakeKeys
+from shardwright.steps.documents import TakeKeys, seek_id
 from shardwright.steps.pictures import for_tfds
+from shardwright.steps.selecting.split_by import TakeMappedSplits
 from shardwright.steps.splitting import AssignSplits, KeepSplits, drop_outside_splits
 from shardwright.steps.to_examples import Encode, RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
@@ -22,6 +23,7 @@ class BatchesToExamples(beam.PTransform):
 
     flow: Flow
     target: str | None
+    id: str | None
     labels: RejectUnknownLabels | None
     keys: TakeKeys | None
     splits: AssignSplits | KeepSplits | None
@@ -38,7 +40,13 @@ class BatchesToExamples(beam.PTransform):
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         destination, boxes = self.flow.destination, self.flow.boxes
         batches = steps.recheck_pictures(batches, self.flow)  # A plain Beam step may come before.
-        if isinstance(self.splits, KeepSplits):
+        if self.id:
+            batches |= steps.apply("SeekId", functools.partial(seek_id, self.id), destination)
+        if destination.split_by and destination.maps_splits:
+            batches |= steps.apply(
+                "TakeSplits", TakeMappedSplits(destination.split_by), destination
+            )
+        elif isinstance(self.splits, KeepSplits):
             batches |= steps.apply("DropOutsideSplits", drop_outside_splits, destination)
         if self.unlabelled and not boxes:
             batches |= steps.apply("DropUnlabelled", self.unlabelled, destination)
@@ -55,5 +63,5 @@ class BatchesToExamples(beam.PTransform):
         if self.labels:
             batches |= steps.apply("CheckLabels", self.labels, destination)
         if self.splits:
-            batches |= steps.apply("Split", self.splits, destination)
+            batches |= steps.apply_once("Split", self.splits, destination)
         return batches

@@ -7,22 +7,23 @@ from typing import Any
 
 import apache_beam as beam
 
-from shardwright.core import boxes
+from shardwright.core import boxes, conditions
 from shardwright.core.errors import UsageError
 from shardwright.core.examples import DEFAULT_SPLIT
 from shardwright.core.wording import some
-from shardwright.dataset import class_lists, inheritance, publishing, runs
+from shardwright.dataset import class_lists, inheritance, publishing, runs, versions
 from shardwright.dataset.commit import Commit, Supervisor
 from shardwright.dataset.description import Specification
 from shardwright.dataset.runs import Owner, Run
-from shardwright.planning.settings import OutputSettings, check_split_key, recorded
+from shardwright.planning.settings import OutputSettings, check_split_key, check_stratify, recorded
 from shardwright.sources import memory
 from shardwright.sources.listing import Listing
 from shardwright.steps.documents import TakeKeys
 from shardwright.steps.splitting import AssignSplits, KeepSplits
+from shardwright.steps.stratifying import Decided
 from shardwright.steps.to_examples import RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
-from shardwright.storage import folders
+from shardwright.storage import Storage, folders
 from transforms import dicts, runners, storage
 from transforms.commit import CommitDataset
 from transforms.flow import Flow
@@ -41,8 +42,9 @@ class WriteDataset(beam.PTransform):
     Args:
         output: the folder to publish the dataset in.
         options: the commands' flags of these names: ``compression``, ``shard_size``,
-            ``max_rejects``, ``target``, ``drop_unlabelled``, ``split``, ``split_key``, ``shuffle``,
-            ``seed``, ``shards``, ``dedupe``, ``classes``, ``tfds``, ``temp_dir`` and ``overwrite``.
+            ``max_rejects``, ``target``, ``id``, ``drop_unlabelled``, ``split``, ``split_key``,
+            ``split_by``, ``shuffle``, ``seed``, ``shards``, ``dedupe``, ``classes``, ``tfds``,
+            ``temp_dir`` and ``overwrite``.
             The defaults are those of ``images`` after `ExtractImages`, and else those of ``table``.
     """
 
@@ -51,6 +53,8 @@ class WriteDataset(beam.PTransform):
 
     def __init__(self, output: str | os.PathLike[str], **options: Any) -> None:
         super().__init__()
+        if "stratify" in options:
+            raise UsageError("stratify= adds a pass over the input, so it is an option of Read.")
         self._split_key: str | None = options.pop("split_key", None)
         self._options: dict[str, Any] = {"output": output, **options}
 
@@ -68,15 +72,16 @@ class WriteDataset(beam.PTransform):
         _check_locations(flow, settings, traits, rows.pipeline)
         spec = self._specification(flow, settings)
         run = _new_run(settings, traits, self._supervisor, flow.rows_in_memory is not None)
-        encode = self._to_examples(flow, settings, spec)
+        encode = self._to_examples(flow, settings, spec, run)
         _tell_earlier_steps(flow, run, settings, encode.key_when_read, traits.workers)
         listing, to = _list_inputs(flow, run, self._supervisor), flow.destination
-        if listing and listing.splits and settings.split:
-            mixed = f"--split has divided the records of {some(list(listing.splits))} anew."
+        if listing and listing.splits and (settings.split or settings.split_by):
+            flag = "--split" if settings.split else "--split-by"
+            mixed = f"{flag} has divided the records of {some(list(listing.splits))} anew."
             spec = dataclasses.replace(spec, warnings=[*spec.warnings, mixed])
         elif listing and listing.splits:
             spec = dataclasses.replace(spec, splits=listing.splits)
-            encode.splits = KeepSplits(listing.splits)
+            encode.splits = KeepSplits()
 
         batches |= "ToExamples" >> encode
         results = [flow.entered] if flow.entered else []
@@ -102,22 +107,31 @@ class WriteDataset(beam.PTransform):
         return results | beam.Flatten() | "Commit" >> CommitDataset(commit, flow, listing)
 
     def _to_examples(
-        self, flow: Flow, settings: OutputSettings, spec: Specification
+        self, flow: Flow, settings: OutputSettings, spec: Specification, run: Run
     ) -> BatchesToExamples:
         labels = None
         if spec.classes and settings.classes and settings.target and not flow.boxes:
             known = set(map(str, spec.classes.values))
             labels = RejectUnknownLabels(known, settings.target, settings.classes)
         late = TakeKeys(self._split_key) if self._split_key and flow.is_mapped else None
-        splits = AssignSplits(settings.split, spec.options["split_key"]) if settings.split else None
+        splits: AssignSplits | KeepSplits | None = KeepSplits() if settings.split_by else None
+        if settings.split:
+            stratified = Decided(run.scratch) if flow.options.get("stratify") else None
+            splits = AssignSplits(settings.split, spec.options["split_key"], stratified)
         drop = DropUnlabelled(settings.target or "") if settings.drop_unlabelled else None
-        return BatchesToExamples(flow, settings.target, labels, late, splits, drop, settings.tfds)
+        return BatchesToExamples(
+            flow, settings.target, settings.id, labels, late, splits, drop, settings.tfds
+        )
 
     def _specification(self, flow: Flow, settings: OutputSettings) -> Specification:
         split_key = self._split_key or flow.options.get("split_key")
         if (flow.options.get("split_key") or split_key) != split_key:
             raise UsageError("Read and WriteDataset have different split keys. Give only one.")
-        check_split_key(split_key, bool(settings.split))
+        check_split_key(split_key, bool(settings.split or flow.options.get("sample")))
+        if flow.options.get("stratify"):
+            check_stratify(settings)
+        if flow.options.get("sample") and split_key != flow.options["split_key"]:
+            raise UsageError("a sample is taken by the split_key of Read. Give it there.")
         target, classes = settings.target, None
         options = {**flow.options, **recorded(settings), "split_key": split_key}
         if flow.boxes:
@@ -130,11 +144,13 @@ class WriteDataset(beam.PTransform):
             classes = class_lists.read(settings.classes, target or "")
         named = [target] if target and not _is_default_target(flow, target) else []
         has_schema = not (flow.is_mapped or (flow.pictures and not flow.options.get("image_path")))
-        parent = flow.options.get("schema_from") if has_schema else None
+        parent = flow.options.get("schema_from") if has_schema or flow.is_flat_mapped else None
+        if parent and not settings.id:
+            options["id"] = versions.read_manifest(parent, Storage()).options.get("id")
         return Specification(
             pipeline=self._command,
             compression=settings.compression,
-            splits=list(settings.split or [DEFAULT_SPLIT]),
+            splits=_split_names(settings),
             target=target,
             classes=classes,
             picture=flow.pictures.names.data if flow.pictures else None,
@@ -160,6 +176,12 @@ class WritePreset(WriteDataset):
         return "WriteDataset"
 
 
+def _split_names(settings: OutputSettings) -> list[str]:
+    if settings.split_by:
+        return list(conditions.parse_split_by(settings.split_by).rules)
+    return list(settings.split or [DEFAULT_SPLIT])
+
+
 def _is_default_target(flow: Flow, target: str | None) -> bool:
     """A test set has no labels, which is no fault unless the user named them."""
     return flow.pictures is not None and target == flow.pictures.defaults.target
@@ -170,7 +192,12 @@ def _check_locations(
 ) -> None:
     inputs = flow.request.patterns if flow.request and flow.rows_in_memory is None else ()
     root = flow.request.options.image_root if flow.request else None
-    locations = [*inputs, settings.output, *filter(None, [settings.temp_dir, root])]
+    locations = [
+        *inputs,
+        *flow.side_files,
+        settings.output,
+        *filter(None, [settings.temp_dir, root]),
+    ]
     if traits.has_only_buckets:
         runners.require_buckets(locations)
     if traits.is_local and folders.is_remote(settings.temp_dir or ""):
@@ -201,9 +228,13 @@ def _tell_earlier_steps(
         raise UsageError("each WriteDataset needs a Read, and steps, of its own.")
     to.run, to.scratch, to.overwrite = run, run.scratch.location, settings.overwrite
     to.shard_size, to.workers = settings.shard_size, workers
-    to.split_key = split_key
-    if not (flow.is_mapped or _is_default_target(flow, settings.target)):
-        to.target = settings.target
+    to.split_key, to.shares, to.id = split_key, settings.split or {}, settings.id
+    target = None if _is_default_target(flow, settings.target) else settings.target
+    to.target = None if flow.is_mapped else target
+    to.also = list(filter(None, [settings.id, (flow.is_flat_mapped and target) or None]))
+    if settings.split_by:
+        to.split_by = conditions.parse_split_by(settings.split_by)
+        to.maps_splits = flow.is_mapped or not flow.request
 
 
 def _list_inputs(flow: Flow, run: Run, supervisor: Supervisor | None) -> Listing | None:

@@ -35,6 +35,8 @@ class RowIds:
     """Each row's picture as it was last checked, by which a change is noticed."""
     splits: Sequence[str | None] | None = None
     """If the input comes divided: each row's split. None for a row that is in none."""
+    joined: Sequence[str] = ()
+    """The fields that ``--join`` has added to all rows."""
 
     @property
     def path(self) -> str:
@@ -58,10 +60,11 @@ class RowIds:
             self.file,
             self.measure,
             None if self.children is None else self.children[indexes],
-            *(
-                pick(items, indexes)
-                for items in (self.keys, self.names, self.pictures, self.splits)
-            ),
+            pick(self.keys, indexes),
+            pick(self.names, indexes),
+            pick(self.pictures, indexes),
+            pick(self.splits, indexes),
+            self.joined,
         )
 
     def are_in_order(self) -> bool:

@@ -9,7 +9,8 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, Self
 
-from shardwright.core.errors import ShardwrightError
+from shardwright.core import fields
+from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.example import FeatureType
 
 # An input that has gone wrong can have a new column to warn of in every row.
@@ -55,6 +56,8 @@ class Stats:
     sought: dict[str, list[str] | None] = dataclasses.field(default_factory=dict)
     """By a flag and its field, such as ``--where price``: None once some row has had that field,
     and until then the fields that were there instead."""
+    doubts: dict[str, bool] = dataclasses.field(default_factory=dict)
+    """Errors in the options that any one row can refute, and whether each still stands."""
 
     @property
     def rows(self) -> int:
@@ -79,6 +82,8 @@ class Stats:
                 self.sought[option] = None
             else:
                 self.sought[option] = sorted({*before, *others})[:_MOST_FIELDS]
+        for doubt, stands in other.doubts.items():
+            self.doubts[doubt] = stands and self.doubts.get(doubt, True)
         for warning in other.warnings:
             if len(self.warnings) < _MOST_WARNINGS and warning not in self.warnings:
                 cause = warning.split(": ", 1)[-1]
@@ -86,6 +91,15 @@ class Stats:
                     self.warnings.append(warning)
         if len(self.left_out_columns) < _MOST_LEFT_OUT:
             self.left_out_columns |= other.left_out_columns
+
+    def check_options(self) -> None:
+        """Raises if an option fits no row. These must be the counts of the whole input."""
+        for option, others in self.sought.items():
+            if others is not None:
+                flag, _, path = option.partition(" ")
+                raise fields.unknown(flag, path, others)
+        if doubt := next((doubt for doubt, stands in self.doubts.items() if stands), None):
+            raise UsageError(doubt)
 
     @classmethod
     def total(cls, parts: Iterable[Self]) -> Self:

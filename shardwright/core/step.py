@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _LONGEST_REASON = 300
 # The statistic "filtered: odd category" also counts toward "filtered".
 REASON_MARK = ": "
 FILTERED = f"filtered{REASON_MARK}"
-EXCLUDED = f"{FILTERED}--exclude"
+EXCLUDED, BY_WHERE = f"{FILTERED}--exclude", f"{FILTERED}--where"
 
 
 class Remark(NamedTuple):
@@ -46,9 +46,15 @@ class Result:
     """Whatever else the manifest should say, such as warnings."""
     keys: Sequence[str | None] | None = None
     names: Sequence[int | str | None] | None = None
-    """New `RowIds.keys` and `RowIds.names`, for each row of the batch."""
+    splits: Sequence[str | None] | None = None
+    """New `RowIds.keys`, `RowIds.names` and `RowIds.splits`, for each row of the batch."""
+    joined: Sequence[str] = ()
     pictures: Sequence[Any] | None = None
     """New `RowIds.pictures`, for each row that is kept."""
+
+    def leave_out(self, row: int, statistic: str) -> None:
+        """Adds to a list in `left_out`."""
+        cast(list[int], self.left_out.setdefault(statistic, [])).append(row)
 
 
 Step = Callable[[Batch], Result]
@@ -61,10 +67,9 @@ def apply(step: Step, batch: Batch, name: str) -> Batch:
         return dataclasses.replace(batch, rows=[])
     with naming(batch.ids.path):
         result, ids = step(batch), batch.ids
-    if result.keys is not None or result.names is not None:
-        ids = dataclasses.replace(
-            ids, keys=result.keys or ids.keys, names=result.names or ids.names
-        )
+    if result.keys or result.names or result.splits or result.joined:
+        new = {name: getattr(result, name) for name in ("keys", "names", "splits", "joined")}
+        ids = dataclasses.replace(ids, **{name: items for name, items in new.items() if items})
     if result.children is not None:
         ids = _expanded(ids, result.children, name)
     notes = (
@@ -86,6 +91,12 @@ def apply(step: Step, batch: Batch, name: str) -> Batch:
     if result.pictures is not None:
         ids = dataclasses.replace(ids, pictures=result.pictures)
     return Batch(batch.id, batch.number, result.rows, ids, stats, batch.span, notes, batch.is_last)
+
+
+def apply_all(steps: Iterable[Step], batch: Batch, name: str) -> Batch:
+    for step in steps:
+        batch = apply(step, batch, name)
+    return batch
 
 
 def counted_as_read(batch: Batch, unreadable: Iterable[tuple[int, str]] = ()) -> Batch:

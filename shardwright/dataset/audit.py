@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 
-from shardwright.core import fields
 from shardwright.core.chunk import InputFile, Span
 from shardwright.core.errors import CountError, ShardwrightError, WrongGuessError
 from shardwright.core.options import allowed
@@ -60,10 +59,7 @@ def check_rows(results: Sequence[ChunkResult], was_sorted: bool) -> None:
 
 def check_fields(stats: Stats) -> None:
     """Raises if an option names a field that no row has."""
-    for option, others in stats.sought.items():
-        if others is not None:
-            flag, _, path = option.partition(" ")
-            raise fields.unknown(flag, path, others)
+    stats.check_options()
 
 
 def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | None) -> None:
@@ -90,7 +86,7 @@ def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> Shar
         cause = f"everything{' else' * bool(filtered)} was rejected, such as {reject}"
     elif filtered:
         reasons = [name.partition(REASON_MARK)[2] for name, count in stats.counts.items() if count]
-        who = some([f"the filter {reason!r}" for reason in reasons if reason]) or "--where"
+        who = some([_filter(reason) for reason in reasons if reason])
         cause = f"{who} left out {counted(filtered, 'row')} of {stats.read + stats.added:,}"
     elif stats.read:
         cause = f"none of {documents} has any value"
@@ -99,6 +95,10 @@ def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> Shar
     advice = "" if _has_stop(cause) else ". Check the input."
     source = f" from {some(paths)}" if paths else ""
     return ShardwrightError(f"no records to write{source}: {cause}{advice}")
+
+
+def _filter(reason: str) -> str:
+    return reason if reason.startswith("--") else f"the filter {reason!r}"
 
 
 def _has_stop(text: str | None) -> bool:

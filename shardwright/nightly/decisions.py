@@ -17,11 +17,12 @@ from shardwright.dataset.staged_plan import PlannedChunk
 from shardwright.nightly import new_version
 from shardwright.nightly.recipes import Recipe
 from shardwright.planning import file_changes, reuse, reuse_index, reused_chunks
-from shardwright.planning.request import Request
+from shardwright.planning.request import Request, selector
 from shardwright.planning.reused_chunks import LastVersion
 from shardwright.planning.settings import BuildSettings, recorded
 from shardwright.planning.table_settings import ReadSettings, TableSettings
 from shardwright.sources.source import ReadOptions
+from shardwright.steps.mapping.user_code import UserFunction
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
@@ -30,6 +31,11 @@ _SHAPE_OF_A_TABLE = (
     "feature",
     "drop",
     "target",
+    "id",
+    "join",
+    "on",
+    "join_prefix",
+    "map_digest",
     "row_names",
     "amounts",
     "json_rows",
@@ -98,7 +104,7 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     pointer, pipeline = versions.read(root), recipe.nightly.pipeline
     patterns = recipe.patterns(orders.inputs, storage.glob)
     settings = recipe.settings.model_copy(update={"inputs": tuple(patterns)}).for_inputs(storage)
-    request = Request.of(ReadSettings(**settings.reading))
+    request = Request.of(reading := ReadSettings(**settings.reading))
     files = request.find(storage, root.location).files
 
     age = 0 if orders.inputs else time.time() - max(file.modified for file in files)
@@ -113,16 +119,18 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     revisions = watcher.revisions(files)
     found = watcher.digests(files, revisions, root)
     listed = class_lists.read(settings.classes, settings.target or "") if settings.classes else None
-    basis = reuse.basis(pipeline, settings, listed)
+    basis = reuse.basis(pipeline, settings, listed) | selector(reading).digests(storage)
+    functions = map(UserFunction.of, [*settings.map_batches, *settings.map])
+    basis["map_digest"] = [function.digest for function in functions] or None
     last = outdated = None
     plan: reuse.Plan | None = reuse.Plan("there is no version yet")
     if pointer.newest and pointer.current:
         newest, current = version(pointer.newest), version(pointer.current)
         last = LastVersion(manifest.read(newest), reuse_index.read(newest), newest)
         in_use = manifest.read(current) if pointer.current != pointer.newest else last.manifest
-        same_schema = in_use.columns == last.manifest.columns
+        same_schema = in_use.columns_read == last.manifest.columns_read
         plan = _plan(last, basis, settings, files, found, _full(orders, same_schema))
-        if not orders.new_schema and _keeps_schema(in_use, settings):
+        if not orders.new_schema and _keeps_schema(in_use, settings, basis):
             if in_use.versions.get(READERS) == str(READER_VERSION):
                 settings = settings.model_copy(update={"schema_from": current.location})
             else:
@@ -178,10 +186,10 @@ def _plan(
     return reuse.Plan(cause, reuse.match(old, index, sizes, after))
 
 
-def _keeps_schema(current: Manifest, settings: BuildSettings) -> bool:
+def _keeps_schema(current: Manifest, settings: BuildSettings, basis: Mapping[str, Any]) -> bool:
     reading = ReadSettings(**settings.reading)
-    if not (current.columns and reading.typed) or reading.schema_from:
+    if not (current.columns_read and reading.typed) or reading.schema_from:
         return False
-    now, known = recorded(settings), TableSettings.model_fields
-    was = {name: current.options.get(name, known[name].default) for name in _SHAPE_OF_A_TABLE}
-    return all(now[name] == value for name, value in was.items())
+    # An earlier release has not recorded the options that came later.
+    was = {**recorded(TableSettings(inputs=".", output=".")), **current.options}
+    return all(basis[name] == was.get(name) for name in _SHAPE_OF_A_TABLE)

@@ -25,6 +25,8 @@ _SETTINGS: dict[str, type[BuildSettings]] = {
     "table": TableSettings,
 }
 _PATHS = ("output", "classes", "schema_from", "temp_dir", "image_root", "newest_folder")
+# These take one value, or a list.
+_FILES = ("exclude", "join", "map", "map_batches")
 _MAX_BYTES = 1_000_000
 
 _Flag = str | bool | int | float
@@ -98,6 +100,13 @@ def _parse(keys: dict[str, Any], folder: str) -> Recipe:
             raise UsageError(f"{name} is not a key of a recipe.{hint or nearest(name, known)}")
         if name in _PATHS and isinstance(value, str) and value:
             keys[name] = join(folder, value, is_glob=name == "newest_folder")
+        if name in _FILES:
+            keys[name] = [_from_folder(folder, name, each) for each in _listed(value)]
+    if keys.get("stratify"):
+        raise UsageError(
+            "stratify is not for a recipe: it moves keys between splits as the data changes, so "
+            "one night's test rows could be the next one's training rows. Use split alone."
+        )
     nightly = Nightly(**{name: keys.pop(name) for name in Nightly.model_fields if name in keys})
     if nightly.newest_folder:
         keys.setdefault("inputs", ["."])
@@ -107,6 +116,18 @@ def _parse(keys: dict[str, Any], folder: str) -> Recipe:
     except UsageError as error:
         raise UsageError(f"[gates] {error}") from None
     return Recipe(folder, nightly, gates, settings)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _from_folder(folder: str, key: str, value: Any) -> Any:
+    """The name of a module is no path."""
+    is_function = key.startswith("map")
+    if not (isinstance(value, str) and value) or (is_function and ".py:" not in value.lower()):
+        return value
+    return join(folder, value, is_glob=not is_function)
 
 
 def _is_folder(path: str) -> bool:

@@ -9,6 +9,7 @@ from shardwright.core.errors import UsageError
 from shardwright.core.options import ANY_CASE, Location, Settings, option
 from shardwright.planning.images_settings import PictureSettings
 from shardwright.planning.settings import BuildSettings, InputSettings
+from shardwright.planning.step_settings import apart
 from shardwright.planning.table_settings import TextSettings
 from shardwright.steps.pictures.features import Check
 from shardwright.storage import Storage
@@ -96,6 +97,20 @@ class DetectionSettings(BoxSettings, AnnotationSettings, BuildSettings):
 
     def for_inputs(self, storage: Storage) -> Self:
         return self.with_format(storage)
+
+    @property
+    def annotations(self) -> dict[str, Any]:
+        """The arguments of the command's `ReadAnnotations`."""
+        return {**self.of(AnnotationSettings), "where": apart(self.where)[0]}
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {**super().reading, "where": apart(self.where)[0]}
+
+    @property
+    def extracting(self) -> dict[str, Any]:
+        """The arguments of the command's `ExtractBoxes`."""
+        return {**self.of(BoxSettings), "where": apart(self.where)[1]}
 
     @property
     def locations(self) -> list[str]:

@@ -10,6 +10,7 @@ from shardwright.core import fields
 from shardwright.core.errors import UsageError
 from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
 from shardwright.planning.settings import BuildSettings, InputSettings
+from shardwright.planning.step_settings import apart
 from shardwright.planning.table_settings import PathSettings, TextSettings
 from shardwright.steps.pictures.features import DEFAULT_IMAGE, DEFAULT_TARGET, OF_THE_PICTURE, Check
 from shardwright.storage import Storage
@@ -86,6 +87,7 @@ class ImagesSettings(TextSettings, PathSettings, PictureSettings, BuildSettings)
     def reading(self) -> dict[str, Any]:
         """A table of paths is read as ``table`` reads it, so its columns are chosen there."""
         shared = {**self.of(InputSettings, TextSettings, PathSettings), "format": self.format}
+        shared["where"], _ = apart(self.where)
         if not self.image_path:
             return {**shared, "typed": False}
         return {
@@ -99,7 +101,7 @@ class ImagesSettings(TextSettings, PathSettings, PictureSettings, BuildSettings)
     def extracting(self) -> dict[str, Any]:
         """The arguments of the command's `ExtractImages`."""
         chosen = ("check", "resize") if self.image_path else PictureSettings.model_fields
-        return {name: getattr(self, name) for name in chosen}
+        return {"where": apart(self.where)[1], **{name: getattr(self, name) for name in chosen}}
 
     @property
     def locations(self) -> list[str]:

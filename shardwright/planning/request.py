@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Self
 
+from shardwright.core import fields
 from shardwright.core.errors import UsageError
 from shardwright.planning import picture_weights
 from shardwright.planning.table_settings import PathSettings, ReadSettings, TextSettings
@@ -12,6 +13,7 @@ from shardwright.sources import inputs, named_splits, registry
 from shardwright.sources.listing import Listing
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions, Search, Source
+from shardwright.steps.selecting.selector import Selector
 from shardwright.storage import Storage, folders
 
 # Tables and dumps make one split, whatever they are named. TFRecords have rules of their own.
@@ -91,6 +93,27 @@ class Request:
             kind = f"a {named.schemes[0]} address" if named.schemes else "files"
             raise UsageError(f"--format {named.name} is for {kind}. Leave it out.")
         return source
+
+
+def selector(settings: ReadSettings) -> Selector:
+    """The steps that a read takes before it casts or decodes anything."""
+    exclude, join = (
+        [folders.join(os.getcwd(), path) for path in paths]
+        for paths in (settings.exclude, settings.join)
+    )
+    named = map(fields.parse_feature, settings.feature)
+    return Selector(
+        where=settings.where,
+        exclude=exclude,
+        join=next(iter(join), None),
+        on=settings.on,
+        unmatched=settings.unmatched,
+        join_prefix=settings.join_prefix,
+        sample=settings.sample,
+        split_key=settings.split_key,
+        stated={each.path: each.kind for each in named if each.kind},
+        has_schema=bool(settings.schema_from),
+    )
 
 
 def _by_scheme(pattern: str) -> type[Source] | None:

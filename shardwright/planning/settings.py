@@ -17,6 +17,7 @@ from shardwright.core.options import (
     Shares,
     option,
 )
+from shardwright.planning.step_settings import MapSettings, RowSettings, SplitByText
 from shardwright.storage import Storage
 from shardwright.tfrecord.compression import Compression
 
@@ -24,7 +25,7 @@ from shardwright.tfrecord.compression import Compression
 _CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers", "image_root"}
 
 
-class InputSettings(Settings):
+class InputSettings(RowSettings):
     """What is read, in any format."""
 
     inputs: Annotated[tuple[Input, ...], ONE_OR_MORE] = option(
@@ -58,11 +59,19 @@ class OutputSettings(Settings):
         "1%", "N|P%", "fail, and publish nothing, past this many rejects"
     )
     target: str | None = option(None, "FIELD", "the feature that a model is to predict")
+    id: str | None = option(
+        None, "FIELD", "a feature that names each record, and is no input of a model", min_length=1
+    )
     drop_unlabelled: bool = Field(
         default=False, description="leave out the rows that have no value for --target"
     )
     split: Shares | None = option(
         None, "NAME=P,...", "divide the records, as in train=90,val=10, by a hash of --split-key"
+    )
+    split_by: SplitByText | None = option(
+        None,
+        "FIELD[:RULES]",
+        "take the split from a field, or from bounds, as in 'date:train<2024-01-01,test'",
     )
     shuffle: bool = Field(default=False, description="put the records in a random order")
     seed: int = option(0, "N", "for another order under --shuffle")
@@ -94,6 +103,10 @@ class OutputSettings(Settings):
             raise UsageError("TensorFlow Datasets reads no compressed shards: drop --compression.")
         if self.tfds and "all" in (self.split or ()):
             raise UsageError("TensorFlow Datasets keeps the name all for itself: rename the split.")
+        if self.split and self.split_by:
+            raise UsageError("give --split for shares, or --split-by for a field, but not both.")
+        if self.id and self.id == self.target:
+            raise UsageError(f"{self.id} cannot be both the --id and the --target.")
         if self.classes and not self.target:
             raise UsageError("--classes needs --target, the feature that holds the label.")
         if self.drop_unlabelled and not self.target:
@@ -106,7 +119,7 @@ class OutputSettings(Settings):
         return bool(self.shuffle or self.dedupe or self.shards)
 
 
-class BuildSettings(OutputSettings, InputSettings):
+class BuildSettings(OutputSettings, MapSettings, InputSettings):
     """What every command that writes a dataset takes."""
 
     workers: int | None = option(
@@ -115,7 +128,7 @@ class BuildSettings(OutputSettings, InputSettings):
 
     @pydantic.model_validator(mode="after")
     def _check_split_key(self) -> Self:
-        check_split_key(self.split_key, bool(self.split))
+        check_split_key(self.split_key, bool(self.split or self.sample))
         return self
 
     def for_inputs(self, storage: Storage) -> Self:
@@ -130,12 +143,24 @@ class BuildSettings(OutputSettings, InputSettings):
     @property
     def locations(self) -> list[str]:
         """Every place that workers read or write."""
-        return [*self.inputs, self.output, *filter(None, [self.temp_dir])]
+        return [
+            *self.inputs,
+            *self.exclude,
+            *self.join,
+            self.output,
+            *filter(None, [self.temp_dir]),
+        ]
 
 
 def check_split_key(split_key: str | None, has_splits: bool) -> None:
     if split_key and not has_splits:
         raise UsageError("--split-key needs --split, as in --split train=90,val=10.")
+
+
+def check_stratify(settings: OutputSettings) -> None:
+    if not (settings.split and settings.target):
+        lacking = "--target, the label" if settings.split else "--split, as in train=90,val=10"
+        raise UsageError(f"--stratify needs {lacking}.")
 
 
 def recorded(settings: Settings) -> dict[str, Any]:

@@ -23,13 +23,6 @@ def _features(given: tuple[str, ...]) -> tuple[str, ...]:
     return given
 
 
-def _condition(text: str) -> str:
-    field, equals, _ = text.partition("=")
-    if not (equals and field.strip()) or field[-1] in "!<>" or text.startswith("=", len(field) + 1):
-        raise ValueError("give FIELD=VALUE, which keeps the rows that have this value")
-    return text
-
-
 def _delimiter(text: str) -> str:
     text = _DELIMITERS.get(text.lower(), text)
     if len(text) != 1 or not text.isascii() or text in '"\r\n\0':
@@ -56,7 +49,7 @@ Texts = Annotated[tuple[str, ...], ONE_OR_MORE]
 
 
 class ColumnSettings(Settings):
-    """Which rows and columns are taken from a table, and as which types."""
+    """Which columns are taken from a table, and as which types."""
 
     feature: Annotated[Texts, AfterValidator(_features)] = option(
         (),
@@ -65,9 +58,6 @@ class ColumnSettings(Settings):
         f"'{ALL_OTHERS}' keeps the others too (repeatable)",
     )
     drop: Texts = option((), "PATH", "leave out a column or a nested document (repeatable)")
-    where: Annotated[tuple[Annotated[str, AfterValidator(_condition)], ...], ONE_OR_MORE] = option(
-        (), "FIELD=VALUE", "keep only the rows that have this value (repeatable)"
-    )
     schema_from: Location | None = option(
         None, "DIR", "take the columns and their types from this dataset"
     )

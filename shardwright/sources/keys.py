@@ -28,18 +28,18 @@ def matching(rows: Rows, conditions: Mapping[str, Sequence[str]]) -> Mask:
     """
     kept = np.ones(len(rows.positions), bool)
     for path, values in conditions.items():
-        cells, found = _as_written(rows.cells(path)), np.full(len(kept), "" in values)
+        cells, found = as_written(rows.cells(path)), np.full(len(kept), "" in values)
         found[cells.rows] = False
         meanings = {key for value in values for key in _meanings(value)}
         if cells.kind == "binary":  # It may be text that its writer did not mark as such.
             meanings |= {value.encode(errors="replace").hex() for value in values}
         wanted = pa.array(meanings, pa.large_string())
-        found[cells.owners[np.asarray(pc.is_in(_keys(cells), wanted))]] = True
+        found[cells.owners[np.asarray(pc.is_in(of_items(cells), wanted))]] = True
         kept &= found
     return kept
 
 
-def _as_written(cells: Cells) -> Cells:
+def as_written(cells: Cells) -> Cells:
     """A feature of Examples, with the values that a table of text would have in its place."""
     if cells.stored_as is None:
         return cells
@@ -75,9 +75,9 @@ def of_field(rows: Rows, path: str) -> list[str | None]:
     """Each row's key, or None where it lacks the field."""
     if rows.are_documents:
         return [field_values.key(fields.get(document, path)) for document in rows.documents()]
-    cells, found = _as_written(rows.cells(path)), np.full(len(rows.positions), None)
+    cells, found = as_written(rows.cells(path)), np.full(len(rows.positions), None)
     if cells.sizes is None:
-        found[cells.rows] = np.asarray(_keys(cells), object)
+        found[cells.rows] = np.asarray(of_items(cells), object)
     else:
         values, ends = cells.values(), np.cumsum(cells.sizes)
         lists = zip(cells.rows, cells.sizes, ends, _are_lists(cells), strict=True)
@@ -86,12 +86,19 @@ def of_field(rows: Rows, path: str) -> list[str | None]:
     return list(found)
 
 
+def name(rows: Rows, row: int) -> int | str | None:
+    """The ``_id`` of a document, by which a reject is listed."""
+    value = rows.documents()[row].get(DEFAULT_KEY) if rows.are_documents else None
+    return value if value is None or isinstance(value, int) else str(field_values.key(value))[:200]
+
+
 def _are_lists(cells: Cells) -> Mask:
     """For cells with sizes. An Example cannot tell a list of one from its value."""
     return np.asarray((cells.sizes != 1) | (cells.stored_as is None), bool)
 
 
-def _keys(cells: Cells) -> pa.Array:
+def of_items(cells: Cells) -> pa.Array:
+    """The key of each item. That of a missing one is empty."""
     if cells.kind in ("int", "bool"):
         return cells.items.cast(pa.int64()).cast(pa.large_string())
     if cells.kind == "text" and cells.spelled is None:
@@ -109,10 +116,10 @@ def _keys(cells: Cells) -> pa.Array:
 
 def of_content(rows: Rows) -> list[str]:
     """A key for each row, made of all its values, including those that become no feature."""
-    count, parts = len(rows.positions), []
+    rows, count, parts = rows.content, len(rows.positions), []
     for path in sorted(rows.paths):
         if (cells := rows.cells(path)).kind != "float":
-            cells = _as_written(cells)
+            cells = as_written(cells)
         texts = _canonical(cells).cast(pa.large_binary())
         if cells.sizes is not None:
             listed = np.repeat(_are_lists(cells), cells.sizes)

@@ -60,6 +60,11 @@ class Rows:
         """The columns that these rows have."""
         raise NotImplementedError
 
+    @property
+    def content(self) -> "Rows":
+        """What decides the split of a row without a key. A joined column has no say in that."""
+        return self
+
     def read_column(self, path: str) -> Cells:
         raise NotImplementedError
 

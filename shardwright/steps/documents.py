@@ -6,6 +6,7 @@ from typing import Any
 
 from shardwright.core import field_values, fields
 from shardwright.core.batch import Batch
+from shardwright.core.cells import Columns
 from shardwright.core.step import Remark, Result
 from shardwright.sources import keys
 from shardwright.steps import row_encoder
@@ -63,6 +64,18 @@ class TakeKeys:
         kept = [row for row, key in zip(batch.rows, found, strict=True) if key is not None]
         rejects = [Remark(index, reason) for index, key in enumerate(found) if key is None]
         return Result(kept, rejects=rejects, keys=found)
+
+
+def seek_id(name: str, batch: Batch) -> Result:
+    """The step that makes it an error if no record has the feature of ``--id``."""
+    rows, result = batch.rows, Result(batch.rows)
+    if isinstance(rows, Columns):
+        known = [each for each, cells in rows.cells.items() if len(cells.rows)]
+    else:
+        has_it = any(fields.get(row, name) is not None for row in rows)
+        known = [name] if has_it else list(map(str, rows[0]))
+    result.observed.sought[f"--id {name}"] = None if name in known else known
+    return result
 
 
 def _key(value: Any) -> str | None:

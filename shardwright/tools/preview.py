@@ -12,7 +12,7 @@ import pydantic
 from shardwright.core import step, wording
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import InputFile
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.stats import Stats
 from shardwright.core.step import Step
 from shardwright.core.wording import counted
@@ -111,7 +111,9 @@ def _convert(files: Sequence[InputFile], total: int, build: Build, preview: Prev
     steps = build.steps([batch for sample in samples for batch in sample.batches])
     if build.reader.options.typed:  # As a build does, so that the time is that of a build.
         samples = read(_BYTES, ROWS)
-    batches = [_applied(steps, batch) for sample in samples for batch in sample.batches]
+    batches = [
+        step.apply_all(steps, batch, "--plan") for sample in samples for batch in sample.batches
+    ]
     records = [record for batch in batches if len(batch.rows) for record in batch.rows.records]
     size = _stored_size(records, build.compression)
     seconds = time.process_time() - started
@@ -136,12 +138,6 @@ def _stored_size(records: list[bytes], compression: Compression) -> int:
     return len(blocks.add(framing.frames(records), ends)) + len(blocks.close())
 
 
-def _applied(steps: Sequence[Step], batch: Batch) -> Batch:
-    for each in steps:
-        batch = step.apply(each, batch, "--plan")
-    return batch
-
-
 def _describe(
     preview: Preview, stats: Stats, batches: Sequence[Batch], samples: Sequence[Sample]
 ) -> None:
@@ -154,6 +150,10 @@ def _describe(
     preview.warnings += [*(line for sample in samples for line in sample.warnings), *stats.warnings]
     if stats.hint and not stats.features:
         preview.warnings.append(f"none of {counted(stats.read, 'document')} {stats.hint}")
+    try:
+        stats.check_options()
+    except UsageError as error:  # A later row may have the field.
+        preview.warnings.append(str(error))
     rejects = (
         batch.ids.describe(note)
         for batch in batches
@@ -173,7 +173,7 @@ def text(preview: Preview) -> str:
     if preview.features:
         kinds = {column["name"]: column["type"] for column in preview.columns or ()}
         rows = [
-            (name, kinds[name], stored) if kinds else (name, stored)
+            (name, kinds.get(name, ""), stored) if kinds else (name, stored)
             for name, stored in preview.features.items()
         ]
         lines.append(f"Schema, from {counted(preview.rows_read, 'row')}")

@@ -28,6 +28,7 @@ _NOTES = (
         "with transparency: load shows white there, but a plain decoder or TFDS may show black",
     ),
     ("unlabelled", "row", "without a label, left out by --drop-unlabelled"),
+    ("unmatched", "row", "without a match for --join, kept with missing values"),
     ("documents_without_pictures", "document", "without pictures"),
     ("documents_without_target", "document", "without {target}"),
     ("documents_without_split_key", "document", "without a split key, and so split by content"),
@@ -38,7 +39,7 @@ _NOTES = (
 
 
 def of_build(dataset: manifest.Manifest, location: str, seconds: float) -> str:
-    read = counted(dataset.statistics["documents"], "row" if dataset.columns else "document")
+    read = counted(dataset.statistics["documents"], "row" if dataset.columns_read else "document")
     facts = [_shards_fact(dataset), *_splits_fact(dataset)]
     if dataset.picture or not dataset.columns:
         facts.append(("features", ", ".join(dataset.features)))
@@ -211,8 +212,9 @@ def notes(statistics: dict[str, int], target: str | None) -> Iterator[str]:
     for name, count in statistics.items():
         if (reason := name.removeprefix("filtered: ")) != name:
             by_where -= count
-            yield f"  {counted(count, 'row')} left out: {reason}"
-    if by_where:
+            cause = f" by {reason}" if reason.startswith("--") else f": {reason}"
+            yield f"  {counted(count, 'row')} left out{cause}"
+    if by_where:  # The first release gave this no name.
         yield f"  {counted(by_where, 'row')} left out by --where"
 
 

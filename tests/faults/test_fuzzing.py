@@ -177,7 +177,7 @@ def fuzz_table(chance):
     chunk = Chunk(0, (Span.whole(InputFile(name, len(data))),))
     reader = Reader(ReadOptions(), lambda _: io.BytesIO(data))
     found = inference.infer(
-        survey.of_chunk(chunk, reader, Selection(), None), Selection(), None, None
+        survey.of_batches(reader.read(chunk), Selection(), None), Selection(), None, None
     )
     for batch in reader.read(chunk):
         step.apply(Encode(None), step.apply(ApplySchema(found, Selection(), "_id"), batch, ""), "")

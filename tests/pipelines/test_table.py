@@ -117,7 +117,7 @@ def test_a_test_set_takes_the_schema_of_its_training_set(tmp_path, four, build_t
     [
         ({"target": "labl"}, "--target labl: .*Did you mean label"),
         ({"where": "label=7"}, "--where left out 4 rows"),
-        ({"where": "label>=7"}, "FIELD=VALUE"),
+        ({"where": "label==7"}, "FIELD=VALUE"),
         ({"feature": "a=label:itn"}, "must be one of int, float"),
         ({"encoding": "latin-99"}, "--encoding"),
     ],

@@ -15,7 +15,7 @@ from shardwright.storage import Storage
 from tests.sources.reading import aligned_chunks, proven, spans_of
 from transforms import elements
 from transforms.flow import Destination
-from transforms.read import ReadChunks
+from transforms.read_chunks import ReadChunks
 
 
 @pytest.fixture
@@ -34,10 +34,13 @@ def read(tmp_path):
             Reader(part.request.options, Storage().open),
         )
         chunks = aligned_chunks(reader, files, size, Storage().folder(tmp_path / "scratch"))
-        surveys = (survey.of_chunk(chunk, reader, part.selection, None) for chunk in chunks)
+        steps = part.selector.steps(None)
+        surveys = (survey.of_batches(reader.read(c), part.selection, None, steps) for c in chunks)
         found = given or inference.infer(survey.merge(surveys), part.selection, None, None)
-        cast = ApplySchema(found, part.selection, key)
-        batches = proven(files, (step.apply(cast, b, "") for c in chunks for b in reader.read(c)))
+        steps.append(ApplySchema(found, part.selection, key))
+        batches = proven(
+            files, (step.apply_all(steps, b, "") for c in chunks for b in reader.read(c))
+        )
         rows = [row for batch in batches for _, row in elements._elements(batch)]
         as_dicts = [dataclasses.replace(batch, rows=list(batch.rows)) for batch in batches]
         for form in batches, as_dicts:  # The second is the way after a user's function.

@@ -27,6 +27,7 @@ from shardwright.steps import column_encoder
 from shardwright.steps.column_types import casting, inference, survey
 from shardwright.steps.column_types.apply_schema import ApplySchema
 from shardwright.steps.column_types.selection import Selection
+from shardwright.steps.selecting.selector import Selector
 from shardwright.steps.to_examples import Encode
 from shardwright.storage import Storage
 from shardwright.tfrecord import framing
@@ -110,11 +111,13 @@ def read(path, size=10**9, scratch=None, **options):
     return documents_of(batches), batches
 
 
-def convert(path, key=None, **chosen):
+def convert(path, key=None, where=(), **chosen):
     """The steps of ``table`` without a runner, which takes a second: records, keys and rejects."""
     batches, selection = read(path)[1], Selection(**chosen)
-    schema = inference.infer(survey.of_batches(batches, selection, None), selection, None, key)
-    for each in ApplySchema(schema, selection, key), Encode(None):
+    steps = Selector(where).steps(None)
+    found = survey.of_batches(batches, selection, None, steps)
+    schema = inference.infer(found, selection, None, key)
+    for each in *steps, ApplySchema(schema, selection, key), Encode(None):
         batches = [step.apply(each, batch, "") for batch in batches]
     return types.SimpleNamespace(
         records=[found for batch in batches if len(batch.rows) for found in batch.rows.records],

@@ -15,14 +15,18 @@ SHARES = {"train": 90, "val": 10}
 
 
 def test_keys_keep_their_splits_in_every_release():
-    chosen = splitting.assign(map(str, range(60)), SHARES)
+    chosen = splitting.assign(splitting.hashed(map(str, range(60))), SHARES)
     assert chosen.nonzero()[0].tolist() == [2, 16, 24, 27, 28, 41, 59]
-    assert (splitting.assign(map(str, range(60)), {"val": 10, "train": 90}) == chosen).all()
+    assert (
+        splitting.assign(splitting.hashed(map(str, range(60))), {"val": 10, "train": 90}) == chosen
+    ).all()
 
 
 def test_the_shares_are_met():
     shares = {"test": 5, "train": 80, "val": 15}
-    counts = collections.Counter(splitting.assign(map(str, range(100_000)), shares).tolist())
+    counts = collections.Counter(
+        splitting.assign(splitting.hashed(map(str, range(100_000))), shares).tolist()
+    )
     assert [round(counts[index] / 1000) for index in range(3)] == [5, 80, 15]
 
 

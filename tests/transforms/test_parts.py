@@ -171,7 +171,9 @@ def test_a_row_on_which_a_function_raises_is_a_reject(tmp_path, dump, out, step)
     assert run_bare(read | WriteDataset(out, max_rejects=1), out).records == 39
     [reject] = listed(out / "rejects.jsonl")
     line = inverse.__code__.co_firstlineno + 1
-    assert reject["reason"] == f"test_parts.py, line {line}: ZeroDivisionError: division by zero"
+    assert reject["reason"].startswith(
+        f"test_parts.py, line {line}: ZeroDivisionError: division by zero, in: "
+    )
     assert (reject["file"], reject["id"]) == (str(dump), 7)
 
 
@@ -350,7 +352,7 @@ def test_what_cannot_work_is_refused_as_the_pipeline_is_made(csv, out):
     with pytest.raises(UsageError, match="of its own"):
         _ = one | "second" >> WriteDataset(out, split="a=100")
     with pytest.raises(UsageError, match="needs typed=True"):
-        Read(csv, typed=False, where="n=1")
+        Read(csv, typed=False, drop="n")
     with pytest.raises(UsageError, match="typed=False"):
         _ = two | ExtractImages()
     assert not out.exists()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from shardwright.core import boxes
 from shardwright.core.batch import Batch
 from shardwright.core.fields import PICTURE
-from shardwright.core.step import Remark, Result
+from shardwright.core.step import BY_WHERE, Remark, Result
 from shardwright.core.wording import nearest
 from shardwright.dataset import label_maps
 from shardwright.dataset.manifest import CORRECTED, Classes, picture_names
@@ -19,6 +19,7 @@ from shardwright.steps.boxes.geometry import BadBoxesError, Box, Canvas, DrawnOn
 from shardwright.steps.pictures import pictures, resizing
 from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
+from shardwright.steps.pictures.size_filter import SizeFilter
 
 Coordinates = Literal["pixels", "relative"]
 NAMES = picture_names(boxes.ENCODED)
@@ -60,13 +61,17 @@ class ExtractBoxes:
     resize: int | None = None
     coordinates: Coordinates | None = None
     drawn_on: DrawnOn | None = None
+    where: Sequence[str] = ()
 
     def __call__(self, batch: Batch) -> Result:
         checked: list[Picture] = []
-        result = Result([], pictures=checked)
+        result, sizes = Result([], pictures=checked), SizeFilter.of(self.where)
         for index, document in enumerate(batch.rows):
             name = str(document.get("_id") or document.get(FILE) or "")
             try:
+                if sizes and sizes.refuses(document.get(PICTURE)):
+                    result.leave_out(index, BY_WHERE)
+                    continue
                 row, picture, corrections = self._record(document, name)
             except _BadBoxError as error:
                 place, cause = error.args
@@ -82,7 +87,7 @@ class ExtractBoxes:
                 result.observed.counts[CORRECTED] += 1
             if picture.orientation != 1:
                 result.observed.counts["exif_rotated"] += 1
-            result.rows.append(row)
+            result.rows.append({field: document.get(field) for field in batch.ids.joined} | row)
             checked.append(picture)
         return result
 

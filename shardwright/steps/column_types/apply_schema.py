@@ -1,11 +1,10 @@
-"""The first step for the rows of a table: ``--where``, and the cast of each column to its type."""
+"""The step that casts each column of a table to its type."""
 
 import dataclasses
 from collections.abc import Mapping
 
 import numpy as np
 
-from shardwright.core import field_values
 from shardwright.core.batch import Batch, Indexes
 from shardwright.core.cells import Cells, Columns, Mask
 from shardwright.core.errors import ReadError
@@ -44,10 +43,6 @@ class ApplySchema:
         result, kept = Result(None), rows.within_limit
         result.observed.columns = self._described
         warnings = result.observed.warnings = list(self._schema.warnings)
-        if self._selection.where:
-            matching = keys.matching(rows, self._selection.conditions)
-            result.left_out["filtered"] = np.flatnonzero(kept & ~matching)
-            kept &= matching
         columns = {}
         for column in self._schema.columns:
             cells = rows.cells(column.path).keep(kept)
@@ -92,7 +87,9 @@ def _reject(rows: Rows, kept: Mask, path: str, causes: Mapping[int, str]) -> lis
     kept[list(causes)] = False
     return [
         Remark(
-            row, f"column {path[:_LONGEST_PATH]}: {cause}", {"id": _id(rows, row), "column": path}
+            row,
+            f"column {path[:_LONGEST_PATH]}: {cause}",
+            {"id": keys.name(rows, row), "column": path},
         )
         for row, cause in causes.items()
     ]
@@ -105,11 +102,6 @@ def _check_decimal_mark(cells: Cells, path: str) -> None:
         spellings.see(cells)
         if cause := spellings.contradiction():
             raise ReadError(f"column {path} {cause}.")
-
-
-def _id(rows: Rows, row: int) -> int | str | None:
-    value = rows.documents()[row].get(keys.DEFAULT_KEY) if rows.are_documents else None
-    return value if value is None or isinstance(value, int) else str(field_values.key(value))[:200]
 
 
 def _keys(rows: Rows, kept: Indexes, path: str, warnings: list[str]) -> list[str | None]:

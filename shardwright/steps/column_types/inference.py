@@ -61,6 +61,14 @@ class Earlier:
 NO_EARLIER = Earlier({}, ())
 
 
+def with_id(schema: Schema, id: str | None) -> Schema:
+    """Another dataset's schema may lack the column of ``--id``. Text can hold any id."""
+    if not (id and schema.given) or any(column.name == id for column in schema.columns):
+        return schema
+    columns = sorted([*schema.columns, Column(id, id, "text", False)], key=lambda c: c.name)
+    return dataclasses.replace(schema, columns=columns)
+
+
 def check_target(schema: Schema, target: str | None) -> None:
     if target and target not in (names := [column.name for column in schema.columns]):
         raise fields.unknown("--target", target, names)
@@ -79,14 +87,14 @@ def infer(
     """
     with explaining("the input"):
         check_width(len(survey.profiles))
+    survey.of_steps.check_options()
+    if not survey.rows:
+        return Schema([], (), survey.chunks)  # The audit will report why there are no rows.
     named = [("--drop", path) for path in selection.drop]
-    named += [("--where", path) for path in selection.conditions]
     named += [("--split-key", key)] if key and key != keys.DEFAULT_KEY else []
     for flag, path in named if 0 < len(survey.seen) <= MAX_COLUMNS else []:
         if not any(fields.is_below(seen, _without_indexes(path, survey)) for seen in survey.seen):
             raise fields.unknown(flag, path, survey.seen)
-    if not survey.rows:
-        return Schema([], (), survey.chunks)  # The audit will report why there are no rows.
 
     profiles = _without_empty_parents(_of_all_records(survey))
     selectors = [found for s in selection.selectors for found in _expand(s, profiles, survey)]
@@ -96,6 +104,8 @@ def infer(
                 "--target", target, [*(s.name for s in selectors), *profiles, *survey.seen]
             )
         selectors.append(Selector(target, target, None))
+    taken = {selector.name for selector in selectors}
+    selectors += [Selector(p, p, None) for p in selection.also if p in profiles and p not in taken]
     used = {selector.path for selector in selectors}
     others = [path for path in profiles if path not in used and selection.takes(path)]
     binary = sorted(

@@ -1,4 +1,4 @@
-"""Which rows and columns of a table ``--feature``, ``--drop`` and ``--where`` ask for."""
+"""Which columns of a table ``--feature`` and ``--drop`` ask for."""
 
 import dataclasses
 import functools
@@ -12,26 +12,21 @@ from shardwright.core.fields import ALL_OTHERS
 class Selection:
     feature: Sequence[str] = ()
     drop: Sequence[str] = ()
-    where: Sequence[str] = ()
+    also: Sequence[str] = ()
+    """Columns that are taken if they are there, although no ``feature`` may name them."""
 
     @functools.cached_property
     def selectors(self) -> list[fields.Selector]:
         return [fields.parse_feature(text) for text in self.feature if text != ALL_OTHERS]
-
-    @property
-    def conditions(self) -> dict[str, list[str]]:
-        """For each field of ``where``, the values of which a row must have one."""
-        wanted: dict[str, list[str]] = {}
-        for path, _, value in (text.partition("=") for text in self.where):
-            wanted.setdefault(path.strip(), []).append(value.strip())
-        return wanted
 
     def drops(self, path: str) -> bool:
         return any(fields.is_below(path, dropped) for dropped in self.drop)
 
     def takes(self, path: str) -> bool:
         """Whether a column is wanted although no ``feature`` names it."""
-        return (not self.feature or ALL_OTHERS in self.feature) and not self.drops(path)
+        is_open = not self.feature or ALL_OTHERS in self.feature
+        is_asked_for = path in self.also and all(each.name != path for each in self.selectors)
+        return is_asked_for or (is_open and not self.drops(path))
 
     def wants(self, path: str, named: Iterable[str]) -> bool:
         """Whether it is taken, or is a field of one of the ``named`` documents."""

@@ -6,13 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from shardwright.core import step
 from shardwright.core.batch import Batch
 from shardwright.core.cells import Mask
-from shardwright.core.chunk import Chunk
 from shardwright.core.errors import naming
 from shardwright.core.fields import MAX_COLUMNS
-from shardwright.sources import keys
-from shardwright.sources.reader import NO_ROWS, Reader
+from shardwright.core.stats import Stats
+from shardwright.core.step import Step
+from shardwright.sources.reader import NO_ROWS
 from shardwright.sources.rows import Rows, check_width
 from shardwright.steps.column_types import casting
 from shardwright.steps.column_types.profiles import Profile
@@ -26,7 +27,7 @@ class Survey:
     chunks: dict[int, int] = dataclasses.field(default_factory=dict)
     """The sum of the digests of each chunk's spans, by its index."""
     rows: int = 0
-    """How many rows ``--where`` keeps."""
+    """How many rows the filters keep."""
     sure_rejects: int = 0
     seen: dict[str, None] = dataclasses.field(default_factory=dict)
     """The paths of all columns, wanted or not. It stops growing once past `MAX_COLUMNS`."""
@@ -34,6 +35,8 @@ class Survey:
     """The profile of each column that may become a feature, by path."""
     if_text: dict[str, "Survey"] = dataclasses.field(default_factory=dict)
     """By column, the rows whose number there is past float32. Only as text are they no rejects."""
+    of_steps: Stats = dataclasses.field(default_factory=Stats)
+    """What the steps before the cast have noted of their options."""
 
     def profile(self, path: str) -> Profile:
         if path not in self.profiles and len(self.profiles) <= MAX_COLUMNS:
@@ -49,6 +52,7 @@ class Survey:
         self.rows += other.rows
         self.sure_rejects += other.sure_rejects
         self.see(other.seen)
+        self.of_steps.add(other.of_steps)
         for path, found in other.profiles.items():
             self.profile(path).add(found)
         for path, part in other.if_text.items():
@@ -62,25 +66,29 @@ def merge(surveys: Iterable[Survey]) -> Survey:
     return total
 
 
-def of_chunk(chunk: Chunk, reader: Reader, selection: Selection, target: str | None) -> Survey:
-    return of_batches(reader.read(chunk), selection, target)
-
-
-def of_batches(batches: Iterable[Batch], selection: Selection, target: str | None) -> Survey:
+def of_batches(
+    batches: Iterable[Batch], selection: Selection, target: str | None, steps: Sequence[Step] = ()
+) -> Survey:
+    """``steps`` are those that choose the rows, and add columns."""
     survey = Survey()
     named = [*(selector.path for selector in selection.selectors), *filter(None, [target])]
     for batch in batches:
         digest = batch.span.digest if batch.span else 0
         survey.chunks[batch.id.chunk] = survey.chunks.get(batch.id.chunk, 0) + digest
-        if not (batch.rows is NO_ROWS or batch.is_last):
-            with naming(batch.ids.path):
+        if batch.rows is NO_ROWS or batch.is_last:
+            continue
+        with naming(batch.ids.path):
+            survey.see(batch.rows.paths)
+            batch = step.apply_all(steps, batch, "the type pass")
+            survey.of_steps.add(Stats(sought=batch.stats.sought, doubts=batch.stats.doubts))
+            if isinstance(batch.rows, Rows):
                 _add_rows(survey, batch.rows, selection, named)
-                check_width(len(survey.profiles))
+            check_width(len(survey.profiles))
     return survey
 
 
 def _add_rows(survey: Survey, rows: Rows, selection: Selection, named: Sequence[str]) -> None:
-    kept = rows.within_limit & keys.matching(rows, selection.conditions)
+    kept = rows.within_limit
     survey.rows += (count := int(kept.sum()))
     survey.see(rows.paths)
     paths = _wanted(rows, selection, named)

@@ -9,13 +9,14 @@ from shardwright.core import checksums, field_values, fields
 from shardwright.core.batch import Batch
 from shardwright.core.field_values import MisfitError
 from shardwright.core.fields import ALL_OTHERS, PICTURE, Selector, Unreadable
-from shardwright.core.step import Remark, Result
+from shardwright.core.step import BY_WHERE, Remark, Result
 from shardwright.core.wording import some
 from shardwright.dataset.manifest import CORRECTED, picture_names
 from shardwright.steps.pictures import features, pictures, resizing, siblings
 from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.other_fields import OtherFields
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
+from shardwright.steps.pictures.size_filter import SizeFilter
 
 # If no document has a picture, the error lists this many fields of this many documents.
 _DOCUMENTS_SAMPLED = 20
@@ -35,15 +36,19 @@ class ExtractPictures:
         check: Check = "decode",
         resize: int | None = None,
         drop: Sequence[str] = (),
-        target: str | None = None,
+        where: Sequence[str] = (),
+        also: Sequence[str] = (),
         defaults: features.Defaults = features.OF_DOCUMENTS,
     ) -> None:
-        """The arguments before ``defaults`` are the flags of ``shardwright images``."""
+        """The first arguments are flags of ``shardwright images``. ``also``: its target and id."""
         self._image, self._check, self._resize = image, check, resize
         self._of_examples = defaults.keeps_name
         self.names = picture_names(image if defaults.keeps_name else PICTURE)
+        self._sizes = SizeFilter.of(where)
         feature = [*feature, ALL_OTHERS] if defaults.keeps_others else feature
-        selectors = features.selectors(feature, target)
+        selectors = features.selectors(feature, also)
+        # Unless features are named, the columns of --join are kept beside the usual ones.
+        self._not_joined = None if feature else [*drop, *(each.path for each in selectors)]
         self._others = None
         if ALL_OTHERS in feature:
             taken = [image, self.names.data, *(each.path for each in selectors)]
@@ -66,12 +71,14 @@ class ExtractPictures:
         found = list(map(self._pictures, documents))
         checked: list[Picture] = []
         result, without = Result([], pictures=checked), []
-        children, first = [], 0
+        children, first, selectors = [], 0, self._shared + self._joined(batch)
         for document, own in zip(documents, found, strict=True):
             count = 1
             if not own:
                 without.append(first)
-            elif (shared := self._shared_features(document, own, first, result)) is not None:
+            elif (
+                shared := self._shared_features(document, selectors, own, first, result)
+            ) is not None:
                 count = len(own)
                 checked += self._add_rows(shared, own, first, result)
             children.append(count)
@@ -85,13 +92,24 @@ class ExtractPictures:
             result.observed.hint = self._hint(documents)
         return result
 
+    def _joined(self, batch: Batch) -> list[Selector]:
+        if (unwanted := self._not_joined) is None:
+            return []
+        names = (n for n in batch.ids.joined if not any(fields.is_below(n, u) for u in unwanted))
+        return [Selector(name, name, None) for name in names]
+
     def _shared_features(
-        self, document: Mapping[str, Any], own: Sequence[_Found], row: int, result: Result
+        self,
+        document: Mapping[str, Any],
+        selectors: Sequence[Selector],
+        own: Sequence[_Found],
+        row: int,
+        result: Result,
     ) -> dict[str, Any] | None:
         try:
             if self._of_examples and len(own) > 1:  # Its lists may have an item for each.
                 raise MisfitError(f"{self._image} has {len(own)} values. To keep them, use table")
-            named = _features(document, self._shared)
+            named = _features(document, selectors)
             return self._others(document, own[0][0], named) if self._others else named
         except MisfitError as error:
             result.rejects.append(Remark(row, str(error)))
@@ -104,6 +122,9 @@ class ExtractPictures:
         sound, (data_name, height_name, width_name) = [], self.names
         for index, (data, holder) in enumerate(found):
             try:
+                if self._sizes and self._sizes.refuses(data):
+                    result.leave_out(first + index, BY_WHERE)
+                    continue
                 row = shared | _features(holder, self._beside) if self._beside else shared.copy()
                 picture = self._picture(data)
                 correction = self._reconcile(row, data, picture, result) if self._others else None

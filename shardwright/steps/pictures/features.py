@@ -44,9 +44,9 @@ def defaults(format: str | None, has_paths: bool) -> Defaults:
     return _OF_PATHS if has_paths else _BY_FORMAT.get(format or "", OF_DOCUMENTS)
 
 
-def selectors(features: Sequence[str], target: str | None) -> list[Selector]:
-    """The features beside the picture's own. A target is one, even if it is not listed."""
+def selectors(features: Sequence[str], also: Sequence[str]) -> list[Selector]:
+    """The features beside the picture's own. A target or an id is one, even if it is not listed."""
     named = (text for text in features or _DEFAULT_FEATURES if text != ALL_OTHERS)
     listed = list(map(fields.parse_feature, named))
     known = (DEFAULT_TARGET, *OF_THE_PICTURE, *(each.name for each in listed))
-    return [*listed, Selector(target, target, None)] if target and target not in known else listed
+    return [*listed, *(Selector(name, name, None) for name in also if name not in known)]

@@ -1,21 +1,19 @@
 """The steps that call a user's function on each row. A row on which it raises is a reject."""
 
-import contextlib
 import dataclasses
-import os
-import sys
-import threading
-import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 import numpy as np
 
 from shardwright.core.batch import Batch, pick
+from shardwright.core.cells import Columns
 from shardwright.core.example import EmptyList
+from shardwright.core.field_values import EXACT_DOUBLES
 from shardwright.core.fields import MAX_DEPTH
-from shardwright.core.step import REASON_MARK, Remark, Result
+from shardwright.core.step import FILTERED, Remark, Result
 from shardwright.steps.documents import name_of
+from shardwright.steps.mapping import calls
 
 Row = dict[str, Any]
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, type(None)})
@@ -30,7 +28,7 @@ class Filter:
         result = Result(None)
         verdicts = _call(lambda row: bool(self.function(row)), batch, result)
         dropped = [index for index, keep in verdicts.items() if not keep]
-        result.left_out[f"filtered{REASON_MARK}{self.reason}"] = dropped
+        result.left_out[FILTERED + self.reason] = dropped
         kept = np.array([index for index, keep in verdicts.items() if keep], np.int64)
         result.rows = pick(batch.rows, kept)  # A table stays in its columns.
         return result
@@ -53,6 +51,54 @@ class Map:
         return result
 
 
+@dataclasses.dataclass(frozen=True)
+class FlatMap:
+    """For a function that gives a dict, a list of dicts, or None."""
+
+    function: Any
+    """A callable, or a `UserFunction`."""
+    name: str
+    """For messages and counts."""
+
+    def __call__(self, batch: Batch) -> Result:
+        function, failed = calls.loaded(self.function), Result(None)
+        mapped = _call(lambda row: _listed(function(row)), batch, failed)
+        failures = {reject.row: reject for reject in failed.rejects}
+        result, children, dropped, first = Result([]), [], [], 0
+        for index in range(len(batch.rows)):
+            made, count = mapped.get(index), 1
+            if made is None:
+                result.rejects.append(failures[index]._replace(row=first))
+            elif odd := [type(row).__name__ for row in made if not isinstance(row, dict)]:
+                reason = f"{self.name} gave a {odd[0]}, and not a dict, a list of dicts or None"
+                result.rejects.append(Remark(first, reason))
+            elif made:
+                result.rows += made
+                count = len(made)
+            else:
+                dropped.append(first)
+            children.append(count)
+            first += count
+        result.children, result.left_out = children, {FILTERED + self.name: dropped}
+        if isinstance(batch.rows, Columns):
+            _keep_floats(result.rows, batch.rows)
+        return result
+
+
+def _listed(made: Any) -> list[Any]:
+    if isinstance(made, list | tuple | Generator):
+        return [_copied(row) for row in made if row is not None]
+    return [] if made is None else [_copied(made)]
+
+
+def _keep_floats(rows: list[Row], given: Columns) -> None:
+    """So that ``row["age"] or 0`` does not give a column two types."""
+    for name in (name for name, kind in given.kinds.items() if kind == "float"):
+        for row in rows:
+            if type(value := row.get(name)) is int and abs(value) <= EXACT_DOUBLES:
+                row[name] = float(value)
+
+
 def _copied(value: Any, depth: int = MAX_DEPTH) -> Any:
     """A copy that shares nothing changeable. The pictures of a document share its lists."""
     if type(value) in _IMMUTABLE or not depth:
@@ -71,48 +117,12 @@ def _copied(value: Any, depth: int = MAX_DEPTH) -> Any:
 def _call(function: Callable[[Row], Any], batch: Batch, result: Result) -> dict[int, Any]:
     """What the function gives for each row on which it does not raise. It gets a copy."""
     values = {}
-    with _PRINTS.to_stderr():
+    with calls.PRINTS.to_stderr():
         for index, row in enumerate(batch.rows):
-            try:
-                values[index] = function(_copied(row))
-            except MemoryError:
-                raise  # As a reject, it would make the dataset depend on the machine's memory.
-            except Exception as error:
+            value, cause = calls.attempt(function, _copied(row))
+            if cause:
                 details = {} if batch.ids.names else {"id": name_of(row)}
-                result.rejects.append(Remark(index, _reason(error), details))
+                result.rejects.append(Remark(index, cause, details))
+            else:
+                values[index] = value
     return values
-
-
-def _reason(error: Exception) -> str:
-    """The error, and the line of the user's function from which it came."""
-    frames = traceback.walk_tb(error.__traceback__)
-    lines = [(frame.f_code.co_filename, line) for frame, line in frames]
-    places = [
-        f"{os.path.basename(file)}, line {line}: " for file, line in lines if file != __file__
-    ]
-    return f"{places[0] if places else ''}{type(error).__name__}: {error}"
-
-
-class _Prints:
-    """Like ``contextlib.redirect_stdout``, but several of a worker's threads may be inside."""
-
-    def __init__(self) -> None:
-        self._lock, self._inside, self._stdout = threading.Lock(), 0, sys.stdout
-
-    @contextlib.contextmanager
-    def to_stderr(self) -> Iterator[None]:
-        with self._lock:
-            if not self._inside:
-                self._stdout, sys.stdout = sys.stdout, sys.stderr
-            self._inside += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._inside -= 1
-                if not self._inside:
-                    sys.stdout = self._stdout
-
-
-# Stdout is for a build's result, which a script may parse.
-_PRINTS = _Prints()

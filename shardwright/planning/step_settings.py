@@ -1,0 +1,134 @@
+"""The options that add a user's own steps to a build. See ``docs/steps.md``."""
+
+import contextlib
+import re
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from shardwright.core import conditions
+from shardwright.core.errors import UsageError
+from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
+
+
+def _condition(text: str) -> str:
+    conditions.parse(text)
+    return text
+
+
+def _split_by(text: str) -> str:
+    conditions.parse_split_by(text)
+    return text
+
+
+def _share(value: Any) -> float:
+    """A bare 1 could mean a hundredth or all, and a bare 10 a count."""
+    text = str(value).replace(" ", "")
+    with contextlib.suppress(ValueError):
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        if 0 < share < 1 or (share == 1 and (text.endswith("%") or type(value) is float)):
+            return round(share, 15)
+    raise ValueError("give a share such as 1% or 0.01. For a number of rows, see --limit")
+
+
+def _on(text: str) -> str:
+    if text.count("=") > 1 or not all(map(str.strip, text.split("="))):
+        raise ValueError("give FIELD, or OURS=THEIRS if the two names differ")
+    return text
+
+
+def _function(text: str) -> str:
+    place, _, name = text.rpartition(":")
+    if not (name.isidentifier() and re.fullmatch(r"(?i:.+\.py)|\w+(\.\w+)*", place)):
+        raise ValueError("give FILE.py:FUNCTION or package.module:FUNCTION")
+    return text
+
+
+def _one(paths: tuple[str, ...]) -> tuple[str, ...]:
+    if len(paths) > 1:
+        raise ValueError("give one side table. It may be a folder or a glob")
+    return paths
+
+
+Conditions = Annotated[tuple[Annotated[str, AfterValidator(_condition)], ...], ONE_OR_MORE]
+SplitByText = Annotated[str, AfterValidator(_split_by)]
+_Locations = Annotated[tuple[Location, ...], ONE_OR_MORE]
+_Functions = Annotated[tuple[Annotated[str, AfterValidator(_function)], ...], ONE_OR_MORE]
+
+
+class RowSettings(Settings):
+    """Which rows are taken, and what is added to them, as they are read."""
+
+    where: Conditions = option(
+        (), "FIELD=VALUE", "keep only the rows that match; also !=, <, <=, > and >= (repeatable)"
+    )
+    exclude: _Locations = option(
+        (), "FILE", "leave out the rows whose key is listed in this file (repeatable)"
+    )
+    join: Annotated[_Locations, AfterValidator(_one)] = option(
+        (), "TABLE", "add the columns of the row with the same key in this table"
+    )
+    on: Annotated[str, AfterValidator(_on)] | None = option(
+        None, "FIELD|OURS=THEIRS", "the key of --join and --exclude (default: the id)"
+    )
+    unmatched: Annotated[Literal["reject", "keep", "drop"], ANY_CASE] = option(
+        "reject", "reject|keep|drop", "what becomes of a row that --join has no match for"
+    )
+    join_prefix: str = option("", "TEXT", "put this before the names of the columns of --join")
+    sample: Annotated[float, BeforeValidator(_share)] | None = option(
+        None, "P%", "keep only this share of the rows, by a hash of --split-key"
+    )
+    stratify: bool = Field(
+        default=False, description="give each class its shares of --split, in a pass of its own"
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _check_join(self) -> Self:
+        if self.on and not (self.join or self.exclude):
+            raise UsageError("--on names the key of --join or --exclude, and needs one of them.")
+        if not self.join and (self.join_prefix or self.unmatched != "reject"):
+            raise UsageError(
+                f"--{'join-prefix' if self.join_prefix else 'unmatched'} needs --join."
+            )
+        return self
+
+
+class MapSettings(Settings):
+    """A user's functions."""
+
+    map_batches: _Functions = option(
+        (), "FILE.py:NAME", "pass the rows through this function, as Arrow batches (repeatable)"
+    )
+    map: _Functions = option(
+        (),
+        "FILE.py:NAME",
+        "pass each row through this function, which gives a dict, a list of dicts or None "
+        "(repeatable)",
+    )
+
+    @property
+    def maps(self) -> bool:
+        return bool(self.map or self.map_batches)
+
+
+class SizeSettings(Settings):
+    """The conditions that a step for pictures takes."""
+
+    where: Conditions = ()
+
+    @pydantic.field_validator("where")
+    @classmethod
+    def _check_sizes(cls, where: tuple[str, ...]) -> tuple[str, ...]:
+        for condition in map(conditions.parse, where):
+            if condition.field not in conditions.SIDES:
+                raise ValueError("give height or width here, and other fields to the read")
+            if conditions.number(condition.values[0]) is None:
+                raise ValueError(f"{condition.field} is a number of pixels")
+        return where
+
+
+def apart(where: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """For pictures: the conditions on the input's fields, and those on a picture's size."""
+    of_size = tuple(text for text in where if conditions.parse(text).field in conditions.SIDES)
+    return tuple(text for text in where if text not in of_size), of_size
