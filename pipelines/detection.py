@@ -15,8 +15,9 @@ from shardwright.planning.detection_settings import (
 from shardwright.planning.request import Request
 from shardwright.planning.settings import OutputSettings
 from shardwright.planning.table_settings import ReadSettings
-from shardwright.steps.boxes.extract import ExtractBoxes
+from shardwright.steps.boxes.extract import NAMES, ExtractBoxes
 from shardwright.steps.boxes.finish import FinishBoxes
+from shardwright.steps.pictures.recheck import RecheckPictures
 from shardwright.tools.preview import Preview
 from transforms import ReadAnnotations
 from transforms.detection import ExtractBoxesPreset
@@ -46,7 +47,8 @@ def plan(settings: DetectionSettings, beam_flags: Sequence[str] = ()) -> Preview
         )
     finish = FinishBoxes(label_map, settings.drop_unlabelled)
     extract = ExtractBoxes(label_map, **options)
-    preview = plans.look(settings, [extract, *mapping.steps(settings), finish], beam_flags)
+    maps = mapping.steps(settings, RecheckPictures(settings.check, NAMES))
+    preview = plans.look(settings, [extract, *maps, finish], beam_flags)
     return preview.model_copy(update={"warnings": [*preview.warnings, *warnings]})
 
 

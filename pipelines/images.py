@@ -12,6 +12,7 @@ from shardwright.planning.images_settings import ImagesSettings
 from shardwright.planning.settings import OutputSettings
 from shardwright.steps.pictures import features
 from shardwright.steps.pictures.extract import ExtractPictures
+from shardwright.steps.pictures.recheck import RecheckPictures
 from shardwright.tools.preview import Preview
 from transforms import ExtractImages
 from transforms.read import ReadPreset
@@ -37,7 +38,8 @@ def plan(settings: ImagesSettings, beam_flags: Sequence[str] = ()) -> Preview:
     options = {"image": settings.image, **settings.extracting}
     also = list(filter(None, [settings.target, settings.id]))
     extract = ExtractPictures(**options, also=also, defaults=defaults)
-    return plans.look(settings, [extract, *mapping.steps(settings)], beam_flags)
+    maps = mapping.steps(settings, RecheckPictures(settings.check, extract.names))
+    return plans.look(settings, [extract, *maps], beam_flags)
 
 
 def pipeline(settings: ImagesSettings, supervisor: Supervisor | None = None) -> beam.PTransform:

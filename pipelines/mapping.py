@@ -18,6 +18,6 @@ def after(transform: beam.PTransform, settings: MapSettings) -> beam.PTransform:
     return transform
 
 
-def steps(settings: MapSettings) -> list[Step]:
-    """For ``--plan``."""
-    return [each.step for each in _transforms(settings)]
+def steps(settings: MapSettings, *checks: Step) -> list[Step]:
+    """For ``--plan``. The ``checks`` follow each function."""
+    return [step for each in _transforms(settings) for step in (each.step, *checks)]

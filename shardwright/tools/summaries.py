@@ -210,7 +210,7 @@ def notes(statistics: dict[str, int], target: str | None) -> Iterator[str]:
             yield f"  {counted(statistics[name], noun)} {rest.format(target=target)}"
     by_where = statistics.get("filtered", 0)
     for name, count in statistics.items():
-        if (reason := name.removeprefix("filtered: ")) != name:
+        if (reason := name.removeprefix("filtered: ")) != name and (count or reason[:2] != "--"):
             by_where -= count
             cause = f" by {reason}" if reason.startswith("--") else f": {reason}"
             yield f"  {counted(count, 'row')} left out{cause}"

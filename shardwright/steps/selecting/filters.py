@@ -32,15 +32,16 @@ class Key:
     def of(self, batch: Batch, result: Result) -> tuple[str, Indexes, pa.Array]:
         """The field's name, and `lookup_keys.of_field`. A picture's id may be its file's name."""
         rows, names = batch.rows, batch.ids.names
-        field = self.on or lookup_keys.id_field(rows.paths, self.id)
-        if names and not field:
-            result.observed.sought["--on id"] = None
-            owners = np.flatnonzero([name is not None for name in names])
-            return "file", owners, lookup_keys.of_texts([str(names[at]) for at in owners.tolist()])
-        fates.seek(rows, "--on", field or "id", result)
-        if field and not self.on:
-            result.observed.sought = {"--on id": None}
-        return field or "id", *lookup_keys.of_field(rows, field or "id")
+        if self.on:
+            fates.seek(rows, "--on", self.on, result)
+            return self.on, *lookup_keys.of_field(rows, self.on)
+        field = lookup_keys.id_field(rows.paths, self.id)
+        sought = None if field or names else list(rows.paths)
+        result.observed.sought[f"--on {lookup_keys.NO_FIELD_NAMED}"] = sought
+        if field or not names:
+            return field or "id", *lookup_keys.of_field(rows, field or "id")
+        owners = np.flatnonzero([name is not None for name in names])
+        return "file", owners, lookup_keys.of_texts([str(names[at]) for at in owners.tolist()])
 
 
 @dataclasses.dataclass(frozen=True)

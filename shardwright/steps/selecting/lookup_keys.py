@@ -14,6 +14,8 @@ from shardwright.core.fields import Unreadable
 from shardwright.sources import keys
 from shardwright.sources.rows import Rows
 
+# What an error calls the field, if --on names none.
+NO_FIELD_NAMED = "(by default _id or id)"
 # An ObjectId or a UUID, also as the mongo shell and mongoexport write them.
 _HEX_ID = r"(?i:(?:ObjectId|UUID)\([\"']?)?([0-9a-fA-F]{24}|[0-9a-fA-F-]{36})(?:[\"']?\))?"
 # Hex digits that also spell a number with an exponent.

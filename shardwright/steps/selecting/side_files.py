@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import io
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -24,6 +25,7 @@ from shardwright.storage.folders import is_remote
 
 _LINES_AT_ONCE = 100_000
 _LONGEST_LINE = 10_000
+_SEPARATOR = r"[,;\t|]"
 
 
 def digest(patterns: Sequence[str], storage: Storage) -> str:
@@ -74,7 +76,7 @@ class Table:
         """``paths`` are its columns."""
         if found := named if named in paths else None if named else lookup_keys.id_field(paths):
             return found
-        cause = fields.unknown("--on", named or "id", paths)
+        cause = fields.unknown("--on", named or lookup_keys.NO_FIELD_NAMED, paths)
         raise UsageError(f"{self.pattern}: {cause} If the names differ, pass --on OURS=THEIRS.")
 
 
@@ -83,8 +85,11 @@ def listed_keys(pattern: str, field: str | None, storage: Storage) -> Iterator[p
     for file in inputs.find([pattern], storage).files:
         source = registry.by_name(file, None)
         table = Table("--exclude", file.path, storage)
-        if source is CsvSource and not file.gzipped and _has_one_column(file.path, storage):
-            source = None  # Its first line may be a key, and not a header.
+        if source in (None, CsvSource) and not file.gzipped:
+            # In a single column, the first line may be a key, and not a header.
+            source = CsvSource if _has_columns(file.path, field, bool(source), storage) else None
+        elif file.gzipped and not source:
+            raise UsageError(f"--exclude {file.path}: unpack the list first.")
         if source:
             yield from _of_table(table, field)
         else:
@@ -92,9 +97,14 @@ def listed_keys(pattern: str, field: str | None, storage: Storage) -> Iterator[p
                 yield from _of_lines(file.path, storage)
 
 
-def _has_one_column(path: str, storage: Storage) -> bool:
+def _has_columns(path: str, field: str | None, is_named_csv: bool, storage: Storage) -> bool:
+    """A key in a plain list may have a comma, so there the first line must name the key."""
     with storage.open(path) as file:
-        return not set(file.read(_LONGEST_LINE)) & set(b",;\t|")
+        head = file.read(_LONGEST_LINE).decode("utf-8-sig", "replace").strip()
+    if is_named_csv:
+        return bool(re.search(_SEPARATOR, head))
+    cells = [cell.strip(' "') for cell in re.split(_SEPARATOR, re.split("[\r\n]", head)[0])]
+    return len(cells) > 1 and bool(field in cells or lookup_keys.id_field(cells))
 
 
 def _of_table(table: Table, field: str | None) -> Iterator[pa.Array]:

@@ -1,0 +1,1 @@
+"""What a user's own steps cost a table, and the memory of a join."""
