@@ -5,7 +5,7 @@ Users rely on these keys from release to release: never change them.
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,13 +103,18 @@ def of_items(cells: Cells) -> pa.Array:
         return cells.items.cast(pa.int64()).cast(pa.large_string())
     if cells.kind == "text" and cells.spelled is None:
         return cells.items
+    if cells.kind == "text":  # Most cells are words, which are their own keys.
+        is_other = strings.matches(cells.items, f"{spelling.NUMBER}|{spelling.BOOLEAN}")
+        others = _of_values(map(spelling.value, cells.items.filter(is_other).to_pylist()))
+        return pc.replace_with_mask(cells.items, pa.array(is_other), others)
     values = cells.values()
-    if cells.kind == "text":
-        values = list(map(spelling.value, values))
-    # Use the original text of integers, since a float may have lost digits.
-    elif cells.spelled is not None:
+    if cells.spelled is not None:  # A float may have lost digits of an integer.
         spelled = map(spelling.value, cells.spelled.to_pylist())
         values = [n if type(n) is int else value for n, value in zip(spelled, values, strict=True)]
+    return _of_values(values)
+
+
+def _of_values(values: Iterable[Any]) -> pa.Array:
     texts = (field_values.key(value) or "" for value in values)
     return pa.array([text.encode(errors="replace") for text in texts], pa.large_string())
 

@@ -255,6 +255,29 @@ def test_a_users_pipeline_gives_the_local_dataset_and_its_errors_as_one_line(fli
     assert not (tmp_path / "c").exists()
 
 
+def test_a_users_steps_give_the_local_dataset_with_their_files_in_a_bucket(
+    flink, dump, s3, tmp_path
+):
+    code = "import tags\ndef tag(row):\n    return [row | {'tag': t} for t in tags.ALL]"
+    (tmp_path / "steps.py").write_text(code)
+    (tmp_path / "tags.py").write_text("ALL = [1, 2]")
+    s3.put("dump.bson", dump.read_bytes())
+    s3.put("ids.txt", b"3\n5")
+    s3.put("side.csv", b"_id,w\n" + b"".join(b"%d,%d\n" % (n, n % 9) for n in range(40)))
+    flags = [f"{s3.url}/dump.bson", f"--exclude={s3.url}/ids.txt", f"--join={s3.url}/side.csv"]
+    flags += ["--where=w>0", "--sample=80%", "--map=steps.py:tag", "--split=train=70,val=30"]
+    flags += ["--stratify", "--json", f"--s3_endpoint_url={os.environ['AWS_ENDPOINT_URL']}"]
+    flags += ["--s3_access_key_id=testing", "--s3_secret_access_key=testing"]
+    built = []
+    for where in ["-o", tmp_path / "local"], ["-o", f"{s3.url}/out", *flink.flags]:
+        result = cli("images", *flags, *where, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        built.append(json.loads(result.stdout))
+    for field in "fingerprint", "statistics", "features":
+        assert built[0][field] == built[1][field]
+    assert built[1]["statistics"]["filtered: --exclude"] == 2 and "tag" in built[1]["features"]
+
+
 def test_the_cluster_listens_on_loopback_only(flink):
     listening = {
         connection.laddr.ip.removeprefix("::ffff:")

@@ -17,7 +17,7 @@ from shardwright.sources.rows import Rows
 # What an error calls the field, if --on names none.
 NO_FIELD_NAMED = "(by default _id or id)"
 # An ObjectId or a UUID, also as the mongo shell and mongoexport write them.
-_HEX_ID = r"(?i:(?:ObjectId|UUID)\([\"']?)?([0-9a-fA-F]{24}|[0-9a-fA-F-]{36})(?:[\"']?\))?"
+_HEX_ID = r"(?:(?:ObjectI[dD]|UUID)\([\"']?)?([0-9a-fA-F]{24}|[0-9a-fA-F-]{36})(?:[\"']?\))?"
 # Hex digits that also spell a number with an exponent.
 _LIKE_A_NUMBER = r"\d+[eE]\d+"
 
@@ -45,7 +45,8 @@ def of_texts(texts: list[str]) -> pa.Array:
 def normalized(texts: pa.Array) -> pa.Array:
     """Without spaces around them, and with hex ids in lower case."""
     texts = pc.utf8_trim_whitespace(texts)
-    if strings.uncut(texts)[1].max(initial=0) < 24:
+    data, lengths = strings.uncut(texts)
+    if lengths.max(initial=0) < 24 or data.tobytes().islower():  # The patterns are slow.
         return texts
     bare = pc.ascii_lower(pc.replace_substring_regex(texts, f"^{_HEX_ID}$", r"\1"))
     return pc.if_else(strings.matches(texts, _HEX_ID), bare, texts)

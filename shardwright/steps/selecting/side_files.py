@@ -7,15 +7,17 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardwright.core import checksums, field_values, fields
+from shardwright.core import checksums, fields
 from shardwright.core.batch import Batch
+from shardwright.core.cells import Cells
 from shardwright.core.chunk import Chunk, Span
 from shardwright.core.errors import ReadError, ShardwrightError, UsageError, naming
 from shardwright.dataset.results import first_reject
-from shardwright.sources import inputs, registry
-from shardwright.sources.csv import spelling
+from shardwright.sources import inputs, keys, registry
 from shardwright.sources.csv.source import CsvSource
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
@@ -118,16 +120,19 @@ def _of_lines(path: str, storage: Storage) -> Iterator[pa.Array]:
     with io.TextIOWrapper(storage.open(path), "utf-8-sig", "surrogateescape") as file:
         lines = iter(lambda: file.readline(_LONGEST_LINE + 1), "")
         while some := list(itertools.islice(lines, _LINES_AT_ONCE)):
-            yield lookup_keys.of_texts([key for line in some for key in _meanings(line)])
+            yield from _meanings(some)
 
 
-def _meanings(line: str) -> set[str]:
+def _meanings(lines: list[str]) -> Iterator[pa.Array]:
     """A line has no type, so ``7.0`` stands for that text and for the number."""
-    if len(line) > _LONGEST_LINE:
+    if max(map(len, lines)) > _LONGEST_LINE:
         raise ReadError(
             f"a line is past the limit of {_LONGEST_LINE:,} letters. Give one key a line."
         )
-    if not (text := line.strip()).isprintable():
-        raise ReadError(f"{text[:40]!r} is no key. Save the list as UTF-8, with one key a line.")
-    bare = text.rstrip(",;").strip("\"'")
-    return {text, bare, field_values.key(spelling.value(bare)) or ""} - {""}
+    texts = list(filter(None, map(str.strip, lines)))
+    if odd := next(itertools.filterfalse(str.isprintable, texts), None):
+        raise ReadError(f"{odd[:40]!r} is no key. Save the list as UTF-8, with one key a line.")
+    yield (written := lookup_keys.of_texts(texts))
+    bare = pc.utf8_trim(written, "\"',;")
+    for other in bare, keys.of_items(Cells(np.arange(len(bare)), bare, spelled=bare)):
+        yield lookup_keys.normalized(other.filter(pc.not_equal(other, written)))

@@ -64,6 +64,7 @@ def store(table: Table, field: str | None, folder: Folder, name: str) -> None:
 
 def _schema(table: Table, found: survey.Survey, selection: Selection, key: str) -> Schema:
     """It has the binary columns too, and not the key."""
+    found = survey.merge([found, found.if_text.pop(key, survey.Survey())])  # A key is no float.
     profiles = {path: each for path, each in found.profiles.items() if not selection.drops(path)}
     if not profiles:
         raise ShardwrightError(f"--join {table.pattern} has no column beside {key}.")
