@@ -17,10 +17,11 @@ def targets(row: dict[str, Any], dataset: Manifest) -> dict[str, Any]:
     return {"boxes": classes.with_values(corners), "classes": classes, **flags}
 
 
-def padded(element: tuple[Any, dict[str, Any]]) -> tuple[Any, dict[str, Any]]:
+def padded(element: tuple[Any, ...]) -> tuple[Any, ...]:
     """A batch in which every picture has as many boxes as the one with the most."""
-    pictures, ragged = element
-    return pictures, {
+    pictures, ragged, *ids = element
+    dense = {
         name: values.to_tensor(NO_CLASS if name == "classes" else 0)
         for name, values in ragged.items()
     }
+    return pictures, dense, *ids

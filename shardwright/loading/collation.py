@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import unused_name
 from shardwright.dataset.manifest import Manifest
-from shardwright.loading import shapes
+from shardwright.loading import identifiers, shapes
 from shardwright.loading.shapes import NO_CLASS, Column, Shape
 
 Convert = Callable[[np.ndarray], Any]
@@ -21,11 +21,13 @@ class Collator:
     The types of its arrays follow the values, since a user's transform may have changed those.
     """
 
-    def __init__(self, dataset: Manifest, shape: Shape) -> None:
+    def __init__(self, dataset: Manifest, shape: Shape, named: Sequence[str]) -> None:
+        """``named`` are the columns that the user asked for, which may hold a test set's id."""
         self._features, self._supervised = dataset.features, shape.supervised
         self._target, self._has_boxes = dataset.target or "", dataset.boxes is not None
-        self._columns = shapes.columns(dataset, dataset.features, shape.marks_label)
-        self._absent = shapes.absent_label(dataset, shape.marks_label)
+        self._has_ids = shape.id is not None
+        self._columns = shapes.columns(dataset, dataset.features, shape)
+        self._left_out = shapes.left_out(dataset, shape) - ({identifiers.own(dataset)} & {*named})
         self._indexed = self._target if shape.class_index else None
         if shape.class_index:
             self._columns[self._target] = self._columns[self._target]._replace(fill=NO_CLASS)
@@ -33,12 +35,18 @@ class Collator:
     def __call__(self, items: Sequence[Any], convert: Convert | None) -> Any:
         if not items:
             raise ShardwrightError("a batch needs at least one item.")
-        if self._supervised and isinstance(items[0], tuple) and len(items[0]) == 2:
-            inputs, labels = zip(*items, strict=True)
-            batch = self._any("the pictures", inputs), self._labels(labels)
+        if self._has_ids and _is_pair(items[0]):
+            elements, ids = zip(*items, strict=True)
+            batch = self._elements(elements), self._any("the ids", ids)
         else:
-            batch = self._any("the items", items)
+            batch = self._elements(items)
         return _converted(batch, convert) if convert else batch
+
+    def _elements(self, items: Sequence[Any]) -> Any:
+        if self._supervised and _is_pair(items[0]):
+            inputs, labels = zip(*items, strict=True)
+            return self._any("the pictures", inputs), self._labels(labels)
+        return self._any("the items", items)
 
     def _any(self, name: str, values: Sequence[Any]) -> Any:
         if isinstance(values[0], Mapping):
@@ -65,7 +73,7 @@ class Collator:
             raise ShardwrightError(f"the transform gave None for {name}. Give a placeholder.")
         if column.mask:
             yield column.mask, np.array(present)
-        if name == self._absent:
+        if name in self._left_out:
             return
         if feature and feature.shape != column.shape:
             values = [_fitted(value, column) for value in values]
@@ -80,6 +88,11 @@ class Collator:
         if column.shape in ([], [None]):  # A transform may have made a list of a single value.
             lengths = np.array(list(map(len, values)), np.int64)
             yield unused_name(f"{name}_length", self._features), lengths
+
+
+def _is_pair(item: Any) -> bool:
+    """A user's transform may have made something else of an item."""
+    return isinstance(item, tuple) and len(item) == 2
 
 
 def _fitted(value: Any, column: Column) -> Any:

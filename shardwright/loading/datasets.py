@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shardwright.core.errors import ShardwrightError
-from shardwright.core.wording import some
+from shardwright.core.wording import nearest, some
 from shardwright.dataset import manifest, versions
-from shardwright.dataset.manifest import Classes, Manifest, Shard
+from shardwright.dataset.manifest import Classes, Feature, Manifest, Shard
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.record_file import RecordFile
@@ -62,6 +62,14 @@ class Dataset:
                 f"{self.folder.location} has no classes. Build it with --target or --classes."
             )
         return self.manifest.classes
+
+    def feature(self, name: str) -> Feature:
+        """The one that a user has named. The error for an unknown name suggests others."""
+        features = self.manifest.features
+        if name not in features:
+            known = nearest(str(name), features) or f" It has {some(list(features), 20)}."
+            raise ShardwrightError(f"{self.folder.location} has no column {name!r}.{known}")
+        return features[name]
 
     def split_name(self, split: str | None) -> str:
         """None stands for the only split."""

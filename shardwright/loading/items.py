@@ -1,13 +1,13 @@
 """From a serialized record to the item that `open` was asked for."""
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from shardwright.core.errors import ShardwrightError
-from shardwright.core.wording import nearest, some
 from shardwright.dataset.manifest import Manifest, as_label
 from shardwright.loading import pixels, shapes
 from shardwright.loading.datasets import Dataset
@@ -31,31 +31,59 @@ def steps(dataset: Dataset, shape: Shape) -> list[Step]:
     if shape.class_index:
         indexes = shapes.class_indexes(dataset, shape.class_index)
         found.append(_changing(target, functools.partial(_indexed, indexes=indexes)))
-    if not shape.supervised:
+    if not shape.is_for_model:
         return found
-    if described.boxes:
-        return [*found, _with_boxes(described)]
-    label = shapes.columns(described, [target], marks_label=True)[target]
-    found.append(_changing(target, lambda value: label.placeholder if value is None else value))
-    if picture:
-        return [*found, lambda row: (row[picture], row[target])]
-    return [*found, lambda row: (row, row.pop(target))]
+    element = _pair(described, shape) if shape.supervised else _inputs(described, shape)
+    return [*found, _with_id(element, described, shape) if shape.id else element]
+
+
+def _inputs(dataset: Manifest, shape: Shape) -> Step:
+    if dataset.picture:
+        return operator.itemgetter(dataset.picture)
+    left_out = shapes.left_out(dataset, shape)
+    return lambda row: {name: value for name, value in row.items() if name not in left_out}
+
+
+def _pair(dataset: Manifest, shape: Shape) -> Step:
+    if dataset.boxes:
+        return _with_boxes(dataset)
+    picture, take_label = dataset.picture, _taking(dataset.target or "", dataset, shape)
+    return lambda row: (row[picture] if picture else row, take_label(row))
+
+
+def _with_id(element: Step, dataset: Manifest, shape: Shape) -> Step:
+    take_id = _taking(shape.id or "", dataset, shape)
+
+    def step(row: Row) -> tuple[Any, Any]:
+        identifier = take_id(row)
+        return element(row), identifier
+
+    return step
+
+
+def _taking(name: str, dataset: Manifest, shape: Shape) -> Step:
+    """Removes a feature from a row, and gives its value or else its placeholder."""
+    column = shapes.columns(dataset, [name], shape)[name]
+    return lambda row: column.placeholder if (value := row.pop(name)) is None else value
 
 
 def _features(dataset: Dataset, shape: Shape, columns: Sequence[str] | None) -> list[str]:
-    described, location = dataset.manifest, dataset.folder.location
+    described = dataset.manifest
     if columns is None:
         return shape.features(described)
     if shape.supervised and described.picture:
         raise ShardwrightError(
             "supervised=True gives only a picture and its label. Leave out either it or columns."
         )
+    if shape.id and described.picture:
+        raise ShardwrightError(
+            "ids gives only a picture and its id. Leave out either it or columns."
+        )
     for name in columns:
-        if name not in described.features:
-            hint = nearest(str(name), described.features)
-            known = hint or f" It has {some(list(described.features), 20)}."
-            raise ShardwrightError(f"{location} has no column {name!r}.{known}")
+        dataset.feature(name)
     names = list(dict.fromkeys(columns))
+    if shape.is_for_model:
+        names = shapes.without_ids(described, names, shape.id) + ([shape.id] if shape.id else [])
     if shape.supervised and described.target not in names:
         names.append(described.target or "")
     for option, is_set, needed in (

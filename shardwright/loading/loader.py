@@ -24,6 +24,7 @@ def load(
     hosts: int = 1,
     version: str | None = None,
     start: int = 0,
+    ids: bool | str = False,
 ) -> "tf.data.Dataset":
     """A dataset as a ``tf.data.Dataset`` of known cardinality. No feature spec is needed.
 
@@ -51,6 +52,8 @@ def load(
         version: one of ``shardwright versions``, instead of the current one.
         start: leave out this many records, without reading them, to resume an epoch. With
             ``shuffle`` it needs the ``seed`` of that epoch.
+        ids: give ``(inputs, id)`` to predict with, or ``((inputs, label), id)`` if ``supervised``.
+            The id is the column of ``--id``, or the one that is named here.
     """
     dataset = datasets.open_dataset(path, version)
     parts = dataset.share(split, host, hosts)
@@ -60,8 +63,8 @@ def load(
         raise ShardwrightError("load needs TensorFlow: pip install tensorflow") from None
 
     if supervised is None:
-        supervised = dataset.manifest.picture is None and dataset.manifest.target is not None
-    shape = shapes.Shape.of(dataset, supervised, class_index, decode, size)
+        supervised = bool(dataset.manifest.target) and not (dataset.manifest.picture or ids)
+    shape = shapes.Shape.of(dataset, supervised, class_index, decode, size, ids)
     order = streaming.Order(shuffle, seed)
     if start:
         records = resuming.serialized(dataset, parts, order, start)

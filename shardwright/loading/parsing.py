@@ -21,20 +21,19 @@ _Step = Callable[[Any], Any]
 def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None) -> Any:
     """Maps a ``tf.data.Dataset`` of serialized Examples to the elements that ``shape`` asks for."""
     described, target = dataset.manifest, dataset.manifest.target or ""
-    only_picture = described.picture if shape.supervised else None
     gives_boxes = shape.supervised and described.boxes is not None
-    columns = shapes.columns(described, shape.features(described), shape.marks_label)
+    columns = shapes.columns(described, shape.features(described), shape)
 
-    steps = [_parser(described, columns, shapes.absent_label(described, shape.marks_label))]
+    steps = [_parser(described, columns, shapes.left_out(described, shape))]
     if shape.class_index:
         steps.append(_indexer(dataset, shape.class_index, columns[target].mask))
-    if gives_boxes:
-        steps.append(lambda row: (row[only_picture], boxes.targets(row, described)))
-    elif shape.supervised:
-        steps.append(lambda row: _pair(row, target, only_picture))
-    padding: list[_Step] = [boxes.padded] if gives_boxes else []
+    if shape.is_for_model:
+        steps.append(lambda row: _parts(row, described, shape))
+    last: list[_Step] = [boxes.padded] if gives_boxes and batch_size else []
+    if shape.supervised and shape.id:
+        last.append(lambda parts: (parts[:2], parts[2]))  # Keras takes a third item for a weight.
     if batch_size and not shape.decode:
-        steps += padding
+        steps += last
         return _apply(records.batch(batch_size), steps).prefetch(tf.data.AUTOTUNE)
 
     count = records.cardinality()
@@ -42,11 +41,12 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
     records = records.apply(tf.data.experimental.assert_cardinality(count))
     if shape.decode:
         records = _apply(records, [_decoder(described, shape.size, bool(batch_size))])
-    if not batch_size:
-        return records
-    # Decoding has made plain tensors of ragged lists, and those of a batch differ in length.
-    batches = records.ragged_batch(batch_size)
-    return (_apply(batches, padding) if padding else batches).prefetch(tf.data.AUTOTUNE)
+    if batch_size:
+        # Decoding has made plain tensors of ragged lists, and those of a batch differ in length.
+        records = records.ragged_batch(batch_size)
+    if last:
+        records = _apply(records, last)
+    return records.prefetch(tf.data.AUTOTUNE) if batch_size else records
 
 
 def _apply(records: Any, steps: list[_Step]) -> Any:
@@ -60,7 +60,7 @@ def _apply(records: Any, steps: list[_Step]) -> Any:
     return records.map(chain, num_parallel_calls=tf.data.AUTOTUNE)
 
 
-def _parser(dataset: Manifest, columns: dict[str, Column], left_out: str | None) -> _Step:
+def _parser(dataset: Manifest, columns: dict[str, Column], left_out: set[str]) -> _Step:
     spec = {name: _spec(dataset.features[name], column) for name, column in columns.items()}
 
     def parse(records: Any) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _parser(dataset: Manifest, columns: dict[str, Column], left_out: str | None)
                 row[column.mask] = row[name].row_lengths() > 0
             if isinstance(row[name], tf.RaggedTensor):
                 row[name] = _filled(row[name], column.shape, column.fill)
-        return {name: value for name, value in row.items() if name != left_out}
+        return {name: value for name, value in row.items() if name not in left_out}
 
     return parse
 
@@ -105,9 +105,15 @@ def _indexer(dataset: Dataset, level: bool | str, mask: str | None) -> _Step:
     return index
 
 
-def _pair(row: dict[str, Any], target: str, only_picture: str | None) -> tuple[Any, Any]:
-    label = row.pop(target)
-    return row[only_picture] if only_picture else row, label
+def _parts(row: dict[str, Any], dataset: Manifest, shape: Shape) -> tuple[Any, ...]:
+    """A model's inputs, and then whichever of the label and the id were asked for."""
+    others = []
+    if shape.supervised:
+        target = dataset.target or ""
+        others.append(boxes.targets(row, dataset) if dataset.boxes else row.pop(target))
+    if shape.id:
+        others.append(row.pop(shape.id))
+    return row[dataset.picture] if dataset.picture else row, *others
 
 
 def _decoder(dataset: Manifest, size: tuple[int, int] | None, batched: bool) -> _Step:
@@ -132,7 +138,7 @@ def _decoder(dataset: Manifest, size: tuple[int, int] | None, batched: bool) -> 
 
     def decode(element: Any) -> Any:
         if isinstance(element, tuple):
-            return pixels(element[0]), element[1]
+            return pixels(element[0]), *element[1:]
         return {**element, picture: pixels(element[picture])}
 
     return decode

@@ -37,6 +37,7 @@ def open(
     version: str | None = None,
     cache: datasets.Path | None = None,
     cache_size: int | str = "10GB",
+    ids: bool | str = False,
 ) -> "RandomAccess":
     """A split whose records can be read in any order: ``len(data)``, ``data[12345]``.
 
@@ -55,6 +56,7 @@ def open(
         version: one of ``shardwright versions``, instead of the current one.
         cache: a folder on the local disk that keeps what was read from a bucket.
         cache_size: the most that this folder holds.
+        ids: give ``(inputs, id)``, or ``((inputs, label), id)`` if ``supervised``, as `load` does.
     """
     dataset = datasets.open_dataset(folders.absolute(os.fspath(path)), version)
     if transform is not None and not callable(transform):
@@ -64,7 +66,7 @@ def open(
     request = _Request(
         location=dataset.folder.location,
         split=dataset.split_name(split),
-        shape=Shape.of(dataset, supervised, class_index, decode, _checked_size(size)),
+        shape=Shape.of(dataset, supervised, class_index, decode, _checked_size(size), ids),
         columns=None if columns is None else _as_tuple(columns),
         transform=transform,
         cache=None if cache is None else _checked_cache(cache, cache_size),
@@ -100,7 +102,7 @@ class _Opened:
         self.reader = SplitReader(dataset, self.shards, request.cache)
         self.parser = items.parser(dataset, request.shape, request.columns)
         self.steps = items.steps(dataset, request.shape)
-        self.collator = Collator(dataset.manifest, request.shape)
+        self.collator = Collator(dataset.manifest, request.shape, request.columns or ())
 
 
 class RandomAccess:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 
 from shardwright.core.boxes import OF_A_BOX
 from shardwright.core.errors import ShardwrightError
-from shardwright.core.wording import unused_name
+from shardwright.core.wording import counted, unused_name
 from shardwright.dataset import model_inputs
 from shardwright.dataset.manifest import Manifest
+from shardwright.loading import identifiers
 from shardwright.loading.datasets import Dataset
 
 # The class index of a missing label, and the class of a box that only pads a batch.
@@ -27,6 +28,8 @@ class Shape:
     class_index: bool | str
     decode: bool
     size: tuple[int, int] | None
+    id: str | None
+    """The feature that is given beside each element, if one was asked for."""
 
     @classmethod
     def of(
@@ -36,19 +39,28 @@ class Shape:
         class_index: bool | str | None,
         decode: bool | None,
         size: tuple[int, int] | None,
+        ids: bool | str,
     ) -> Self:
         """Gives each None its default. Raises if the dataset cannot have this shape."""
         described, location = dataset.manifest, dataset.folder.location
-        of_pictures = supervised and described.picture is not None
+        id_name = identifiers.requested(dataset, ids)
+        of_pictures = bool(supervised or id_name) and described.picture is not None
         if class_index is None:
-            class_index = of_pictures and not described.boxes
+            class_index = supervised and of_pictures and not described.boxes
         if decode is None:
             decode = of_pictures or size is not None
         if (supervised or class_index) and not described.target:
             raise ShardwrightError(f"{location} has no labels. Load it with supervised=False.")
         if decode and not described.picture:
             raise ShardwrightError(f"{location} is a table, and has no pictures to decode.")
-        return cls(supervised, class_index, decode, size)
+        if class_index and id_name and not supervised:
+            raise ShardwrightError("ids gives no label for class_index. Add supervised=True.")
+        return cls(supervised, class_index, decode, size, id_name)
+
+    @property
+    def is_for_model(self) -> bool:
+        """Whether a model's inputs are set apart, where else an element is one dict."""
+        return self.supervised or self.id is not None
 
     @property
     def marks_label(self) -> bool:
@@ -57,11 +69,23 @@ class Shape:
 
     def features(self, dataset: Manifest) -> list[str]:
         """Those that an element is made from."""
-        if not (self.supervised and dataset.picture):
+        if not self.is_for_model:
             return list(dataset.features)
+        ids = [self.id] if self.id else []
+        if not dataset.picture:
+            return [*without_ids(dataset, dataset.features, self.id), *ids]
+        if not self.supervised:
+            return [dataset.picture, *ids]
         if boxes := dataset.boxes:
-            return [dataset.picture, *boxes.corners, boxes.label, *box_flags(dataset).values()]
-        return [dataset.picture, dataset.target or ""]
+            flags = box_flags(dataset).values()
+            return [dataset.picture, *boxes.corners, boxes.label, *flags, *ids]
+        return [dataset.picture, dataset.target or "", *ids]
+
+
+def without_ids(dataset: Manifest, names: Iterable[str], requested: str | None) -> list[str]:
+    """Leaves out both the id of the build and the one that was asked for."""
+    ids = identifiers.own(dataset), requested
+    return [name for name in names if name not in ids]
 
 
 class Column(NamedTuple):
@@ -79,25 +103,35 @@ class Column(NamedTuple):
         return [self.fill] * (self.shape[0] or 0) if self.shape else self.fill
 
 
-def columns(dataset: Manifest, names: Iterable[str], marks_label: bool) -> dict[str, Column]:
+def columns(dataset: Manifest, names: Iterable[str], shape: Shape) -> dict[str, Column]:
     forms, label, found = model_inputs.forms(dataset), model_inputs.label(dataset), {}
+    absent = left_out(dataset, shape)
     for name in names:
         feature, masked = dataset.features[name], forms[name].masked
         fill = _PLACEHOLDERS[feature.type]
-        if name == label and marks_label:
+        if name == shape.id or (name in absent and name != label):  # An id has no mask.
+            found[name] = Column([], fill, None)
+            continue
+        if name == label and shape.marks_label:
             fill = model_inputs.no_label(dataset)
-        elif name == label and (feature.present or not dataset.inherited):
+        elif name == label and name not in absent:
             masked = masked or feature.missing > 0
         mask = unused_name(f"{name}_present", dataset.features) if masked else None
         found[name] = Column(forms[name].shape, fill, mask)
     return found
 
 
-def absent_label(dataset: Manifest, marks_label: bool) -> str | None:
-    """The label of a test set that has none, which batches leave out."""
-    feature = dataset.features.get(label := model_inputs.label(dataset) or "")
-    is_absent = feature and dataset.inherited and not (feature.present or marks_label)
-    return label if is_absent else None
+def left_out(dataset: Manifest, shape: Shape) -> set[str]:
+    """The features that batches lack, so that a test set has the inputs of its training set."""
+    label, own_id = model_inputs.label(dataset) or "", identifiers.own(dataset) or ""
+    if shape.is_for_model:
+        return set() if shape.supervised else {label} & dataset.features.keys()
+    if not dataset.inherited:
+        return set()
+    feature = dataset.features.get(label)
+    if feature and not (feature.present or shape.marks_label):
+        return {label, own_id} & dataset.features.keys()
+    return {own_id} & dataset.features.keys() - dataset.inherited.forms.keys()
 
 
 def box_flags(dataset: Manifest) -> dict[str, str]:
@@ -133,5 +167,10 @@ def _warnings(dataset: Manifest, shape: Shape) -> Iterator[str]:
         yield (
             f"{rows}, and the label of each is {mark!r}. Filter them out before training, "
             "or build with --drop-unlabelled."
+        )
+    if shape.id and (missing := (feature := dataset.features[shape.id]).missing):
+        yield (
+            f"{counted(missing, 'row has', 'rows have')} no {shape.id}, and the id of each is "
+            f"{_PLACEHOLDERS[feature.type]!r}. Fill them in the input."
         )
     yield from model_inputs.misfits(dataset)
