@@ -6,6 +6,16 @@ from shardwright.loading.loader import load
 from shardwright.loading.plain_reader import records
 from shardwright.loading.random_access import open
 from shardwright.loading.sampler import Sampler
+from shardwright.loading.statistics import FeatureStatistics, statistics
 
 __version__ = "0.1.0"
-__all__ = ["Sampler", "ShardwrightError", "classes", "load", "open", "records"]
+__all__ = [
+    "FeatureStatistics",
+    "Sampler",
+    "ShardwrightError",
+    "classes",
+    "load",
+    "open",
+    "records",
+    "statistics",
+]

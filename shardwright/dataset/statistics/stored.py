@@ -1,0 +1,72 @@
+"""The summary of a published dataset: from the file beside its manifest, or else by reading."""
+
+from collections.abc import Iterable, Iterator
+
+from shardwright.core.errors import ShardwrightError
+from shardwright.dataset import checked_reading
+from shardwright.dataset.manifest import Manifest, Shard
+from shardwright.dataset.statistics.collector import Collector
+from shardwright.dataset.statistics.summary import SplitSummary, Summary
+from shardwright.storage.folders import Folder
+from shardwright.tfrecord.compression import Compression
+
+NAME = "feature_statistics.json"
+# The same file for one split of the dataset that ``--schema-from`` named.
+PARENT_NAME = "parent_statistics.json"
+_PARSED_AT_ONCE = 4 * 1024 * 1024
+
+
+def of_splits(folder: Folder, dataset: Manifest, splits: Iterable[str]) -> dict[str, SplitSummary]:
+    if NAME in dataset.extras:
+        summary = read(folder, dataset, NAME)
+    else:
+        shards = ((split, shard) for split in splits for shard in dataset.splits[split].shards)
+        summary = of_shards(folder, shards, dataset.compression)
+    return {split: summary.splits.get(split, SplitSummary()) for split in splits}
+
+
+def read(folder: Folder, dataset: Manifest, name: str) -> Summary:
+    """One of the two files. Raises if it is damaged."""
+    try:
+        with folder.open(name) as file:
+            summary = Summary.from_bytes(file.read())
+    except FileNotFoundError:
+        cause = "is missing"
+    else:
+        if summary and (name == PARENT_NAME or describes(summary, dataset)):
+            return summary
+        cause = "is of other records" if summary else "is damaged"
+    raise ShardwrightError(f"{folder.path(name)} {cause}. Restore the dataset, or build it again.")
+
+
+def describes(summary: Summary, dataset: Manifest) -> bool:
+    """Whether it has as many records as the dataset in each split."""
+    return summary.records == {n: s.records for n, s in dataset.splits.items() if s.records}
+
+
+def of_shards(
+    folder: Folder, shards: Iterable[tuple[str, Shard]], compression: Compression
+) -> Summary:
+    """Reads them. Each comes with the name of its split."""
+    from shardwright.core.record_values import RecordValues  # Protobuf takes a while to import.
+
+    collector = Collector()
+    for split, shard in shards:
+        try:
+            for records in _in_groups(checked_reading.records(folder, split, shard, compression)):
+                collector.add(split, RecordValues(records))
+        except FileNotFoundError:
+            path = folder.path(shard.name)
+            raise ShardwrightError(f"{path} is missing. Run shardwright verify.") from None
+    return collector.close()
+
+
+def _in_groups(records: Iterable[bytes]) -> Iterator[list[bytes]]:
+    group, size = [], 0
+    for record in records:
+        group.append(record)
+        if (size := size + len(record)) >= _PARSED_AT_ONCE:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
