@@ -9,7 +9,7 @@ import numpy as np
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.dataset.manifest import Manifest, as_label
-from shardwright.loading import pixels, shapes
+from shardwright.loading import encodings, pixels, shapes
 from shardwright.loading.datasets import Dataset
 from shardwright.loading.rows import Row, RowParser
 from shardwright.loading.shapes import NO_CLASS, Shape
@@ -26,6 +26,8 @@ def steps(dataset: Dataset, shape: Shape) -> list[Step]:
     described = dataset.manifest
     target, picture = described.target or "", described.picture or ""
     found: list[Step] = []
+    if shape.encoded:
+        found.append(functools.partial(encodings.applied, shape.encoded))
     if shape.decode:
         found.append(_changing(picture, functools.partial(pixels.decoded, size=shape.size)))
     if shape.class_index:
@@ -83,7 +85,8 @@ def _features(dataset: Dataset, shape: Shape, columns: Sequence[str] | None) -> 
         dataset.feature(name)
     names = list(dict.fromkeys(columns))
     if shape.is_for_model:
-        names = shapes.without_ids(described, names, shape.id) + ([shape.id] if shape.id else [])
+        allowed = set(shapes.without_ids(described, shape.id))
+        names = [name for name in names if name in allowed] + ([shape.id] if shape.id else [])
     if shape.supervised and described.target not in names:
         names.append(described.target or "")
     for option, is_set, needed in (

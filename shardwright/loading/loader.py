@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.loading import datasets, shapes
+from shardwright.loading.encodings import Choice
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -25,6 +26,8 @@ def load(
     version: str | None = None,
     start: int = 0,
     ids: bool | str = False,
+    standardize: Choice = False,
+    vocabulary: Choice = False,
 ) -> "tf.data.Dataset":
     """A dataset as a ``tf.data.Dataset`` of known cardinality. No feature spec is needed.
 
@@ -54,6 +57,10 @@ def load(
             ``shuffle`` it needs the ``seed`` of that epoch.
         ids: give ``(inputs, id)`` to predict with, or ``((inputs, label), id)`` if ``supervised``.
             The id is the column of ``--id``, or the one that is named here.
+        standardize: give numbers as ``(value - mean) / deviation``, and a gap as zero. True, or
+            the names of some columns. Labels, ids, pictures and boxes stay as they are.
+        vocabulary: likewise give text as indexes, with 0 for gaps and unknown values. Both go by
+            the statistics of ``train``, or of the dataset that ``--schema-from`` named.
     """
     dataset = datasets.open_dataset(path, version)
     parts = dataset.share(split, host, hosts)
@@ -65,6 +72,7 @@ def load(
     if supervised is None:
         supervised = bool(dataset.manifest.target) and not (dataset.manifest.picture or ids)
     shape = shapes.Shape.of(dataset, supervised, class_index, decode, size, ids)
+    shape = shape.with_encodings(dataset, standardize, vocabulary)
     order = streaming.Order(shuffle, seed)
     if start:
         records = resuming.serialized(dataset, parts, order, start)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.dataset.manifest import Feature, Manifest, picture_names
-from shardwright.loading import boxes, decoding, shapes
+from shardwright.loading import boxes, decoding, shapes, tensor_encodings
 from shardwright.loading.datasets import Dataset
 from shardwright.loading.shapes import NO_CLASS, Column, Shape
 
@@ -24,7 +24,7 @@ def parsed(records: Any, dataset: Dataset, shape: Shape, batch_size: int | None)
     gives_boxes = shape.supervised and described.boxes is not None
     columns = shapes.columns(described, shape.features(described), shape)
 
-    steps = [_parser(described, columns, shapes.left_out(described, shape))]
+    steps = [_parser(described, columns, shape)]
     if shape.class_index:
         steps.append(_indexer(dataset, shape.class_index, columns[target].mask))
     if shape.is_for_model:
@@ -60,14 +60,18 @@ def _apply(records: Any, steps: list[_Step]) -> Any:
     return records.map(chain, num_parallel_calls=tf.data.AUTOTUNE)
 
 
-def _parser(dataset: Manifest, columns: dict[str, Column], left_out: set[str]) -> _Step:
+def _parser(dataset: Manifest, columns: dict[str, Column], shape: Shape) -> _Step:
     spec = {name: _spec(dataset.features[name], column) for name, column in columns.items()}
+    encoders = {name: tensor_encodings.encoder(each) for name, each in shape.encoded.items()}
+    left_out = shapes.left_out(dataset, shape)
 
     def parse(records: Any) -> dict[str, Any]:
         row: dict[str, Any] = tf.io.parse_example(records, spec)
         for name, column in columns.items():
             if column.mask:
                 row[column.mask] = row[name].row_lengths() > 0
+            if name in encoders:  # Before gaps are filled, or their zeros would be encoded too.
+                row[name] = encoders[name](row[name])
             if isinstance(row[name], tf.RaggedTensor):
                 row[name] = _filled(row[name], column.shape, column.fill)
         return {name: value for name, value in row.items() if name not in left_out}
@@ -92,9 +96,8 @@ def _filled(values: Any, shape: list[int | None], fill: int | float | bytes) -> 
 
 def _indexer(dataset: Dataset, level: bool | str, mask: str | None) -> _Step:
     pairs, target = shapes.class_indexes(dataset, level), dataset.manifest.target or ""
-    keys = tf.constant(list(pairs), _TYPES[dataset.manifest.features[target].type])
-    entries = tf.lookup.KeyValueTensorInitializer(keys, tf.constant([*pairs.values()], tf.int64))
-    table = tf.lookup.StaticHashTable(entries, NO_CLASS, experimental_is_anonymous=True)
+    key_type = _TYPES[dataset.manifest.features[target].type]
+    table = tensor_encodings.lookup_table(pairs, key_type, NO_CLASS)
 
     def index(row: dict[str, Any]) -> dict[str, Any]:
         found = tf.ragged.map_flat_values(table.lookup, row[target])

@@ -17,6 +17,7 @@ from shardwright.dataset import indexes
 from shardwright.loading import datasets, shapes
 from shardwright.loading.collation import Collator, Convert
 from shardwright.loading.datasets import Dataset
+from shardwright.loading.encodings import Choice
 from shardwright.loading.shapes import Shape
 from shardwright.loading.split_reader import Cache, SplitReader
 from shardwright.storage import folders, whole_files
@@ -38,6 +39,8 @@ def open(
     cache: datasets.Path | None = None,
     cache_size: int | str = "10GB",
     ids: bool | str = False,
+    standardize: Choice = False,
+    vocabulary: Choice = False,
 ) -> "RandomAccess":
     """A split whose records can be read in any order: ``len(data)``, ``data[12345]``.
 
@@ -57,16 +60,20 @@ def open(
         cache: a folder on the local disk that keeps what was read from a bucket.
         cache_size: the most that this folder holds.
         ids: give ``(inputs, id)``, or ``((inputs, label), id)`` if ``supervised``, as `load` does.
+        standardize: as for `load`. A gap stays None until `collate` makes it zero, with a mask.
+        vocabulary: likewise.
     """
     dataset = datasets.open_dataset(folders.absolute(os.fspath(path)), version)
     if transform is not None and not callable(transform):
         raise ShardwrightError(f"transform is {transform!r}. Pass a function of one item.")
     if size is not None and decode is False:
         raise ShardwrightError("size scales decoded pictures. Leave out either it or decode=False.")
+    split = dataset.split_name(split)
+    shape = Shape.of(dataset, supervised, class_index, decode, _checked_size(size), ids)
     request = _Request(
         location=dataset.folder.location,
-        split=dataset.split_name(split),
-        shape=Shape.of(dataset, supervised, class_index, decode, _checked_size(size), ids),
+        split=split,
+        shape=shape.with_encodings(dataset, standardize, vocabulary),
         columns=None if columns is None else _as_tuple(columns),
         transform=transform,
         cache=None if cache is None else _checked_cache(cache, cache_size),

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 from shardwright.core.boxes import OF_A_BOX
@@ -10,12 +10,13 @@ from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import counted, unused_name
 from shardwright.dataset import model_inputs
 from shardwright.dataset.manifest import Manifest
-from shardwright.loading import identifiers
+from shardwright.loading import encodings, identifiers
 from shardwright.loading.datasets import Dataset
+from shardwright.loading.encodings import Choice, Encoding
 
 # The class index of a missing label, and the class of a box that only pads a batch.
 NO_CLASS = -1
-_PLACEHOLDERS: dict[str, int | float | bytes] = {"int64": 0, "float": 0.0, "bytes": b""}
+PLACEHOLDERS: dict[str, int | float | bytes] = {"int64": 0, "float": 0.0, "bytes": b""}
 # What marks the boxes that a loss or a metric should pass over.
 _BOX_FLAGS = ("is_crowd", "difficult")
 
@@ -30,6 +31,8 @@ class Shape:
     size: tuple[int, int] | None
     id: str | None
     """The feature that is given beside each element, if one was asked for."""
+    encoded: Mapping[str, Encoding] = dataclasses.field(default_factory=dict)
+    """The features that are standardized or indexed."""
 
     @classmethod
     def of(
@@ -57,6 +60,12 @@ class Shape:
             raise ShardwrightError("ids gives no label for class_index. Add supervised=True.")
         return cls(supervised, class_index, decode, size, id_name)
 
+    def with_encodings(self, dataset: Dataset, standardize: Choice, vocabulary: Choice) -> Self:
+        """Raises if a column that is named cannot be encoded."""
+        features = (name for name in self.features(dataset.manifest) if name != self.id)
+        chosen = encodings.chosen(dataset, features, standardize, vocabulary)
+        return dataclasses.replace(self, encoded=chosen)
+
     @property
     def is_for_model(self) -> bool:
         """Whether a model's inputs are set apart, where else an element is one dict."""
@@ -73,7 +82,7 @@ class Shape:
             return list(dataset.features)
         ids = [self.id] if self.id else []
         if not dataset.picture:
-            return [*without_ids(dataset, dataset.features, self.id), *ids]
+            return [*without_ids(dataset, self.id), *ids]
         if not self.supervised:
             return [dataset.picture, *ids]
         if boxes := dataset.boxes:
@@ -82,10 +91,10 @@ class Shape:
         return [dataset.picture, dataset.target or "", *ids]
 
 
-def without_ids(dataset: Manifest, names: Iterable[str], requested: str | None) -> list[str]:
-    """Leaves out both the id of the build and the one that was asked for."""
+def without_ids(dataset: Manifest, requested: str | None) -> list[str]:
+    """All features but the id of the build, and the one that was asked for."""
     ids = identifiers.own(dataset), requested
-    return [name for name in names if name not in ids]
+    return [name for name in dataset.features if name not in ids]
 
 
 class Column(NamedTuple):
@@ -108,7 +117,7 @@ def columns(dataset: Manifest, names: Iterable[str], shape: Shape) -> dict[str, 
     absent = left_out(dataset, shape)
     for name in names:
         feature, masked = dataset.features[name], forms[name].masked
-        fill = _PLACEHOLDERS[feature.type]
+        fill = shape.encoded[name].fill if name in shape.encoded else PLACEHOLDERS[feature.type]
         if name == shape.id or (name in absent and name != label):  # An id has no mask.
             found[name] = Column([], fill, None)
             continue
@@ -116,9 +125,12 @@ def columns(dataset: Manifest, names: Iterable[str], shape: Shape) -> dict[str, 
             fill = model_inputs.no_label(dataset)
         elif name == label and name not in absent:
             masked = masked or feature.missing > 0
-        mask = unused_name(f"{name}_present", dataset.features) if masked else None
-        found[name] = Column(forms[name].shape, fill, mask)
+        found[name] = Column(forms[name].shape, fill, mask_name(dataset, name) if masked else None)
     return found
+
+
+def mask_name(dataset: Manifest, name: str) -> str:
+    return unused_name(f"{name}_present", dataset.features)
 
 
 def left_out(dataset: Manifest, shape: Shape) -> set[str]:
@@ -171,6 +183,6 @@ def _warnings(dataset: Manifest, shape: Shape) -> Iterator[str]:
     if shape.id and (missing := (feature := dataset.features[shape.id]).missing):
         yield (
             f"{counted(missing, 'row has', 'rows have')} no {shape.id}, and the id of each is "
-            f"{_PLACEHOLDERS[feature.type]!r}. Fill them in the input."
+            f"{PLACEHOLDERS[feature.type]!r}. Fill them in the input."
         )
     yield from model_inputs.misfits(dataset)
