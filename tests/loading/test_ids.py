@@ -85,3 +85,25 @@ def test_boxes_come_with_their_ids(tmp_path, runner):
             assert (targets["classes"], ids) == ([[1, -1], [1, 2]], names)
     for pictures, ids in batches(path, ids="image/source_id"):
         assert (np.shape(pictures), ids) == ((2, 50, 100, 3), names)
+
+
+@pytest.mark.parametrize("parent", [{"id": "key"}, {"drop": ["key"]}])
+def test_the_id_of_a_build_is_no_input_of_a_training_set_or_its_test_set(
+    tmp_path, build_table, parent
+):
+    build_table(TRAIN, "train", target="y", **parent)
+    own, identifier = ({}, 9) if "id" in parent else ({"id": "key"}, b"9")
+    build_table([{"key": 9, "age": 31, "tags": [2]}], "test", schema_from=tmp_path / "train", **own)
+    options = {"standardize": True, "vocabulary": True}
+    inputs, _ = shardwright.load(tmp_path / "train", **options).element_spec
+    assert sorted(inputs) == ["age", "age_present", "tags"]
+    assert "key" not in shardwright.open(tmp_path / "train", supervised=True)[0][0]
+
+    path, expected = tmp_path / "test", {"age": [1], "age_present": [True], "tags": [[0]]}
+    opened = expected | {"tags_length": [1]}
+    assert batches(path, **options) == (expected, opened)
+    with_ids = batches(path, ids=True, **options)
+    assert with_ids == ((expected, [identifier]), (opened, [identifier]))
+    data = shardwright.open(path, columns=["key"], **options)
+    assert plain(data.collate([data[0]])) == {"key": [identifier]}
+    assert shardwright.Preprocessor.of(path)({"key": 9, "tags": [2]}).keys() == inputs.keys()
