@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from shardwright.core import checksums
 from shardwright.core.batch import Batch, pick
-from shardwright.core.examples import Examples
 from shardwright.core.step import Result
 
 
@@ -49,7 +48,7 @@ class AssignSplits:
             for row in lacking:
                 keys[row] = checksums.Checksum(examples.records[row]).hexdigest()
         splits = assign(keys, self.shares)
-        result.rows = Examples(examples.records, examples.labels, sorted(self.shares), splits)
+        result.rows = dataclasses.replace(examples, split_names=sorted(self.shares), splits=splits)
         return result
 
 
@@ -61,7 +60,7 @@ class KeepSplits:
 
     def __call__(self, batch: Batch) -> Result:
         splits = np.array(list(map(self.names.index, batch.ids.splits or ())))
-        return Result(Examples(batch.rows.records, batch.rows.labels, self.names, splits))
+        return Result(dataclasses.replace(batch.rows, split_names=self.names, splits=splits))
 
 
 def drop_outside_splits(batch: Batch) -> Result:
