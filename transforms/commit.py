@@ -1,17 +1,19 @@
 """The last step of a build, as a transform."""
 
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from shardwright.core.errors import Failure
-from shardwright.dataset import publishing
+from shardwright.dataset import publishing, results
 from shardwright.dataset.commit import Commit
 from shardwright.dataset.results import ChunkResult
+from shardwright.dataset.statistics.summary import Summary
 from shardwright.sources.listing import Listing
-from transforms.flow import Destination, Flow, FlowFn
+from transforms.flow import Destination, Flow, FlowFn, flat_map
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -25,9 +27,35 @@ class CommitDataset(beam.PTransform):
     flow: Flow
     listing: Listing | None
 
-    def expand(self, results: beam.PCollection) -> beam.PCollection:
+    def expand(self, found: beam.PCollection) -> beam.PCollection:
+        # Summaries are read only here: a runner holds all that goes through the Flatten before.
+        pairs = found | "ReadSummaries" >> flat_map(self.flow.destination, _with_summary)
+        gather = beam.combiners.TupleCombineFn(beam.combiners.ToListCombineFn(), SumSummariesFn())
         publish = beam.ParDo(_CommitFn(self.flow.destination, self.commit))
-        return results | beam.combiners.ToList() | "Publish" >> publish
+        return pairs | "Gather" >> beam.CombineGlobally(gather) | "Publish" >> publish
+
+
+def _with_summary(
+    found: ChunkResult | int, to: Destination
+) -> Iterator[tuple[ChunkResult | int, Summary]]:
+    yield found, results.summary(found, to.staging) if isinstance(found, ChunkResult) else Summary()
+
+
+class SumSummariesFn(beam.CombineFn):
+    """Adds up the statistics of chunks, in memory that does not grow with their number."""
+
+    def create_accumulator(self) -> Summary:
+        return Summary()
+
+    def add_input(self, total: Summary, summary: Summary) -> Summary:
+        total.add(summary)
+        return total
+
+    def merge_accumulators(self, totals: Iterable[Summary]) -> Summary:
+        return functools.reduce(self.add_input, totals, Summary())
+
+    def extract_output(self, total: Summary) -> Summary:
+        return total
 
 
 class _CommitFn(FlowFn):
@@ -35,11 +63,11 @@ class _CommitFn(FlowFn):
         super().__init__(destination)
         self._commit = commit
 
-    def work(self, element: list[ChunkResult | int], *sides: Any) -> Iterator[str]:
-        run = self._commit.run
-        found = [each for each in element if isinstance(each, ChunkResult)]
+    def work(self, element: tuple[list[ChunkResult | int], Summary], *sides: Any) -> Iterator[str]:
+        run, (listed, summary) = self._commit.run, element
+        found = [each for each in listed if isinstance(each, ChunkResult)]
         try:
-            self._commit(found, entered=[each for each in element if isinstance(each, int)])
+            self._commit(found, [each for each in listed if isinstance(each, int)], summary)
         except Exception as error:
             if run.owner.is_local and Failure.of(error).is_final:
                 publishing.discard(run)  # No launcher may be there to do it.

@@ -36,6 +36,9 @@ class WriteShards(beam.PTransform):
 class RecordingFn(FlowFn):
     """Checks and stores batches. Its main output is a `ChunkResult` for those of each chunk."""
 
+    summarizes = True
+    """Whether the records that it takes count toward the statistics."""
+
     def take(self, batch: Batch, result: ChunkResult) -> Iterable[Any]:
         """Stores the batch's records. It may give other outputs."""
         raise NotImplementedError
@@ -55,7 +58,9 @@ class RecordingFn(FlowFn):
             if element.id in self._seen:
                 raise CountError.because(f"the batches of {named(element.id)} came out of order")
             self._seen.add(element.id)
-            self._recorder = Recorder(element.id, self.destination.staging, element.number)
+            self._recorder = Recorder(
+                element.id, self.destination.staging, element.number, self.summarizes
+            )
         self._recorder.add(element)
         if len(element.rows):
             yield from self.take(element, self._recorder.result)

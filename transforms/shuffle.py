@@ -70,7 +70,9 @@ class Sort(beam.PTransform):
             | "Plan" >> beam.FlatMap(layout.plan, self.shard_count, to.shard_size, size)
             | beam.Reshuffle()
             | "Gather"
-            >> flow.flat_map(to, _gather, AsList(records), *removed).with_output_types(Batch)
+            >> flow.flat_map(to, _gather, self.dedupe, AsList(records), *removed).with_output_types(
+                Batch
+            )
         )
         return {"batches": gathered, "results": results | "Results" >> beam.Flatten()}
 
@@ -81,6 +83,7 @@ class _SpillFn(RecordingFn):
     ) -> None:
         super().__init__(destination)
         self._seed, self._dedupe, self._file_count = seed, dedupe, file_count
+        self.summarizes = not dedupe  # Which records stay is known only after the sort.
 
     def start_bundle(self) -> None:
         super().start_bundle()
@@ -146,6 +149,7 @@ class _CompareFn(FlowFn):
 def _gather(
     task: layout.Task,
     to: Destination,
+    with_values: bool,
     records: Sequence[SortedFile],
     removed: Sequence[SortedFile] = (),
 ) -> Iterator[Batch]:
@@ -153,4 +157,4 @@ def _gather(
         Reader(to.scratch_folder, [file for file in stored if file.split == task.split])
         for stored in (records, removed)
     )
-    return layout.batches(task, *readers)
+    return layout.batches(task, *readers, with_values=with_values)

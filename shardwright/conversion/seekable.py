@@ -16,6 +16,7 @@ from shardwright.core.labels import LabelKeys
 from shardwright.core.wording import counted
 from shardwright.dataset import description, label_maps, manifest, tfds
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.statistics import stored
 from shardwright.planning import reuse_index
 from shardwright.steps import to_examples
 from shardwright.storage.folders import Folder
@@ -81,6 +82,8 @@ def _other_files(folder: Folder, new: Manifest) -> dict[str, Iterable[bytes]]:
     """Those that the manifest decides are written anew, and the rest are copied."""
     files: dict[str, Iterable[bytes]] = {name: _copy(folder, name) for name in new.extras}
     files |= {name: _copy(folder, name, lines) for name, lines in new.lists.items()}
+    for name in new.statistics_files:
+        files[name] = [stored.read(folder, new, name).to_bytes()]
     for side in new.side_files.values():
         files[side.name] = _copy(folder, side.name, side.lines, side.checksum)
     if tfds.INFO in new.extras:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from shardwright.core.batch import Indexes, pick
+from shardwright.core.feature_values import Values
 from shardwright.core.labels import LabelKeys, keys_of, no_keys
 
 DEFAULT_SPLIT = "train"
@@ -54,6 +55,8 @@ class Examples:
     """For each record: the index of its split's name. None if there is only one."""
     sorted_label_keys: LabelKeys | None = None
     """All that is left of ``labels`` after a sort, before which they were counted."""
+    values: Values | None = None
+    """What the records hold, for their statistics. None if those were taken before a sort."""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -67,7 +70,9 @@ class Examples:
     def take(self, indexes: Indexes) -> Self:
         records, labels = pick(self.records, indexes), pick(self.labels, indexes)
         splits, keys = pick(self.splits, indexes), pick(self.sorted_label_keys, indexes)
-        return type(self)(records, labels, self.split_names, splits, keys)
+        return type(self)(
+            records, labels, self.split_names, splits, keys, pick(self.values, indexes)
+        )
 
     @property
     def by_split(self) -> list[tuple[str, Indexes, "Examples"]]:

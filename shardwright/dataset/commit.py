@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from shardwright.core.errors import CountError
 from shardwright.dataset import audit, description, label_maps, manifest, publishing, results, tfds
 from shardwright.dataset.description import Specification
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan
+from shardwright.dataset.statistics import stored
+from shardwright.dataset.statistics.summary import Summary
 
 
 class Supervisor(Protocol):
@@ -26,7 +29,12 @@ class Supervisor(Protocol):
         """A table whose schema is to be kept, although older readers have found it."""
 
     def approve(
-        self, dataset: manifest.Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run
+        self,
+        dataset: manifest.Manifest,
+        summary: Summary,
+        plan: StagedPlan,
+        found: Sequence[ChunkResult],
+        run: Run,
     ) -> dict[str, Iterable[bytes]]:
         """Raises to keep the dataset from being published. Gives more files to publish."""
 
@@ -47,14 +55,22 @@ class Commit:
     overwrite: bool
     supervisor: Supervisor | None = None
 
-    def __call__(self, found: Iterable[ChunkResult], entered: Iterable[int] = ()) -> None:
+    def __call__(
+        self,
+        found: Iterable[ChunkResult],
+        entered: Iterable[int] = (),
+        summary: Summary | None = None,
+    ) -> None:
         """Safe to repeat, from any point at which it was cut off.
 
         ``entered`` are the indexes of the chunks that were made of a PCollection's elements.
+        ``summary`` is the sum of those of ``found``.
         """
         if not publishing.is_published(self.run):
             plan = StagedPlan(self.run.staging if self.reads_files else None)
-            self._publish(plan, self._checked(plan, _in_order(found), entered))
+            self._publish(
+                plan, self._checked(plan, _in_order(found), entered), summary or Summary()
+            )
         if self.supervisor:
             self.supervisor.finish()
         publishing.discard(self.run)
@@ -85,7 +101,7 @@ class Commit:
         audit.check_rejects(records, stats, self.max_rejects, reject)
         return found
 
-    def _publish(self, plan: StagedPlan, found: list[ChunkResult]) -> None:
+    def _publish(self, plan: StagedPlan, found: list[ChunkResult], fresh: Summary) -> None:
         run, supervisor = self.run, self.supervisor
         earlier = supervisor.classes if supervisor else None
         dataset, staged = description.describe(self.spec, run.id, plan, found, run.staging, earlier)
@@ -93,8 +109,26 @@ class Commit:
         others = {name: results.lines(name, found, run.staging) for name in dataset.lists}
         others |= tfds.files(dataset) if self.spec.tfds else {}
         others |= {label_maps.NAME: [label_maps.to_text(dataset.classes)]} if dataset.boxes else {}
-        others |= supervisor.approve(dataset, plan, found, run) if supervisor else {}
+        summary = self._with_reused(fresh, plan, dataset)
+        others[manifest.STATISTICS] = [summary.to_bytes()]
+        if self.spec.parent_statistics:
+            others[manifest.PARENT_STATISTICS] = [self.spec.parent_statistics]
+        others |= supervisor.approve(dataset, summary, plan, found, run) if supervisor else {}
         publishing.publish(run, self.overwrite, dataset, staged, others)
+
+    def _with_reused(self, fresh: Summary, plan: StagedPlan, dataset: manifest.Manifest) -> Summary:
+        """Raises unless the sum is of all the dataset's records."""
+        total = Summary()
+        total.add(fresh)
+        for _, reused in plan.chunks():
+            if reused:
+                total.add(results.summary(reused, self.run.staging))
+        if not stored.describes(total, dataset):
+            counted = sum(total.records.values())
+            raise CountError.because(
+                f"the statistics are of {counted:,} records, and {dataset.records:,} were written"
+            )
+        return total
 
 
 def _in_order(found: Iterable[ChunkResult]) -> list[ChunkResult]:

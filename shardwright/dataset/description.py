@@ -61,6 +61,8 @@ class Specification:
     warnings: Sequence[str] = ()
     has_boxes: bool = False
     """Whether the records have the features of `boxes`. ``classes`` are then their label map."""
+    parent_statistics: bytes | None = None
+    """The content of `manifest.PARENT_STATISTICS`."""
 
 
 def describe(
@@ -117,7 +119,9 @@ def describe(
         opaque=bool(spec.picture) and not total.counts[manifest.TRANSPARENT],
         boxes=_BOXES if spec.has_boxes else None,
         input_columns=None if spec.has_schema else total.columns,
+        statistics_files=[manifest.STATISTICS],
     )
+    dataset.statistics_files += [manifest.PARENT_STATISTICS] if spec.parent_statistics else []
     dataset.warnings += [*_unlabelled(dataset, spec.tfds), *model_inputs.misfits(dataset)]
     units = _units(chunks, found, staging)
     if len(dataset.inputs) <= manifest.MAX_INPUTS_LISTED:

@@ -1,14 +1,34 @@
 """What a dataset keeps of the one that ``--schema-from`` names."""
 
-from shardwright.dataset import model_inputs, versions
+from shardwright.core.errors import ShardwrightError
+from shardwright.core.examples import DEFAULT_SPLIT
+from shardwright.dataset import manifest, model_inputs, versions
 from shardwright.dataset.commit import Supervisor
 from shardwright.dataset.manifest import Inherited
+from shardwright.dataset.statistics import training
+from shardwright.dataset.statistics.summary import Summary
 from shardwright.storage import Storage
 
 
 def of(parent: str, supervisor: Supervisor | None) -> Inherited:
     """A nightly version is data to train on, so it gains the masks that its gaps need."""
-    own = supervisor and f"{supervisor.root}/{versions.VERSIONS}"
-    is_earlier_version = bool(own and parent.startswith(own))
     dataset = versions.read_manifest(parent, Storage())
-    return model_inputs.to_inherit(dataset, may_grow=is_earlier_version)
+    return model_inputs.to_inherit(dataset, may_grow=_is_earlier_version(parent, supervisor))
+
+
+def statistics(parent: str | None, supervisor: Supervisor | None) -> bytes | None:
+    """Those that the parent's model inputs go by, as a file. A nightly version goes by its own.
+
+    A parent without any still gives its schema. Only who asks for them later gets an error.
+    """
+    if not parent or _is_earlier_version(parent, supervisor):
+        return None
+    folder = versions.resolve(Storage().folder(parent))
+    try:
+        return Summary({DEFAULT_SPLIT: training.summary(folder, manifest.read(folder))}).to_bytes()
+    except ShardwrightError:
+        return None
+
+
+def _is_earlier_version(parent: str, supervisor: Supervisor | None) -> bool:
+    return bool(supervisor and parent.startswith(f"{supervisor.root}/{versions.VERSIONS}"))

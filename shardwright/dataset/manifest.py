@@ -25,6 +25,9 @@ NAME = "manifest.json"
 REJECTS = "rejects.jsonl"
 REPAIRS = "repairs.jsonl"
 DUPLICATES = "duplicates.jsonl"
+# The `Summary` of the features' values, and that of the training split of ``--schema-from``.
+STATISTICS = "feature_statistics.json"
+PARENT_STATISTICS = "parent_statistics.json"
 # The statistic that counts those repairs which changed a stated size or a box, and no picture.
 CORRECTED = "corrected"
 # The statistic that counts the pictures with transparency.
@@ -255,6 +258,8 @@ class Manifest(pydantic.BaseModel):
     boxes: Boxes | None = None
     input_columns: list[dict[str, Any]] | None = None
     """In place of ``columns``, if a step made the features: how the table was read for it."""
+    statistics_files: list[FileName] = []
+    """Those of `STATISTICS` and `PARENT_STATISTICS` that it has. The first release wrote none."""
     side_files: dict[Literal["inputs", "units"], SideFile] = pydantic.Field(
         default={}, exclude=True
     )
@@ -282,7 +287,7 @@ class Manifest(pydantic.BaseModel):
     def files(self) -> set[str]:
         """Every file of the dataset."""
         sides = (file.name for file in self.side_files.values())
-        return {NAME, *self.lists, *self.extras, *sides, *self.sizes}
+        return {NAME, *self.lists, *self.extras, *self.statistics_files, *sides, *self.sizes}
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -295,8 +300,8 @@ class Manifest(pydantic.BaseModel):
 
     def to_bytes(self) -> bytes:
         content = self.model_dump(exclude=set[str](self.side_files))
-        # So that the first release, which knows no indexes, still deletes them with the dataset.
-        content["extras"] += self.index_names
+        # So that the first release, which knows none of these, still deletes them with the dataset.
+        content["extras"] += [*self.statistics_files, *self.index_names]
         if self.side_files:
             content["side_files"] = {key: vars(file) for key, file in self.side_files.items()}
         # Not model_dump_json, which refuses a file name that is not valid UTF-8.
@@ -348,8 +353,8 @@ def _parse(content: dict[str, Any], folder: Folder) -> Manifest:
     dataset = Manifest.model_validate(
         {**content, **dict.fromkeys(content.get("side_files", ()), ())}
     )
-    indexes = set(dataset.index_names)
-    dataset.extras = [name for name in dataset.extras if name not in indexes]
+    known = {*dataset.statistics_files, *dataset.index_names}
+    dataset.extras = [name for name in dataset.extras if name not in known]
     for field, file in dataset.side_files.items():
         model = Input if field == "inputs" else Unit
         setattr(dataset, field, SideFileItems(folder, file, model))

@@ -26,7 +26,15 @@ _JOURNAL = "journal.json"
 _JOURNALED = pydantic.TypeAdapter(list[MaybeHiddenName])
 # What systems put into a folder that its owner would call empty.
 _LITTER = {".DS_Store", "lost+found/"}
-_RESERVED = (manifest.REJECTS, manifest.REPAIRS, manifest.DUPLICATES, tfds.INFO, tfds.FEATURES)
+_RESERVED = (
+    manifest.REJECTS,
+    manifest.REPAIRS,
+    manifest.DUPLICATES,
+    manifest.STATISTICS,
+    manifest.PARENT_STATISTICS,
+    tfds.INFO,
+    tfds.FEATURES,
+)
 
 AnyManifest = Manifest | ExportManifest
 

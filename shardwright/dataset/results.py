@@ -14,6 +14,9 @@ from shardwright.core.errors import CountError
 from shardwright.core.examples import classes_in
 from shardwright.core.stats import Stats
 from shardwright.dataset import manifest
+from shardwright.dataset.statistics import arrow_texts
+from shardwright.dataset.statistics.collector import Collector
+from shardwright.dataset.statistics.summary import Summary
 from shardwright.sources import coverage
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.shard_writer import StagedShard
@@ -52,17 +55,23 @@ class ChunkResult:
     shards: list[StagedShard] = dataclasses.field(default_factory=list)
     lists: dict[str, StagedList] = dataclasses.field(default_factory=dict)
     first_reject: str | None = None
+    summary: str | None = None
+    """The staged file with the `Summary` of its records, unless that is left to another result."""
 
 
 class Recorder:
     """Builds one `ChunkResult`. Every file has a new name, so a retry writes over no other."""
 
-    def __init__(self, id: ChunkId, staging: Folder, first_batch: int = 0) -> None:
+    def __init__(
+        self, id: ChunkId, staging: Folder, first_batch: int = 0, summarizes: bool = True
+    ) -> None:
+        """``summarizes`` is false where not all of the records will be published."""
         self.result = ChunkResult(id, first_batch)
         self._staging = staging
         self._files: dict[str, IO[bytes]] = {}
         self._span: Span | None = None
         self._classes: dict[str, collections.Counter[Any]] = {}
+        self._collector = Collector(arrow_texts.count) if summarizes else None
 
     def add(self, batch: Batch) -> None:
         """Takes the next batch of `Examples`. Raises if it is not the next."""
@@ -82,6 +91,8 @@ class Recorder:
         for split, _, examples in batch.rows.by_split if len(batch.rows) else ():
             if examples.labels:
                 self.count_classes(split, collections.Counter(classes_in(examples.labels)))
+            if self._collector and examples.values:
+                self._collector.add(split, examples.values)
 
     def add_span(self, span: Span) -> None:
         span = dataclasses.replace(span, file=span.file.within(0, 0)) if span.file.members else span
@@ -112,6 +123,9 @@ class Recorder:
         if self._span:
             self.write(SPANS, self._span.to_json())
         self._write_classes()
+        if self._collector and (summary := self._collector.close()).splits:
+            self.result.summary = f"{uuid.uuid4().hex}.summary"
+            self._staging.write(self.result.summary, summary.to_bytes())
         for file in self._files.values():
             file.close()
         return self.result
@@ -149,6 +163,21 @@ def lines(name: str, results: Iterable[ChunkResult], staging: Folder) -> Iterato
             with staging.open(staged.file) as file:
                 yield from file
         yield from staged.text.encode().splitlines(keepends=True)
+
+
+def summary(result: ChunkResult, staging: Folder) -> Summary:
+    """Empty if its file is lost. Commit then objects, unless it has published the run already."""
+    try:
+        return Summary.from_bytes(stored_summary(result, staging)) or Summary()
+    except FileNotFoundError:
+        return Summary()
+
+
+def stored_summary(result: ChunkResult, staging: Folder) -> bytes:
+    if not result.summary:
+        return Summary().to_bytes()
+    with staging.open(result.summary) as file:
+        return file.read()
 
 
 def spans(results: Iterable[ChunkResult], staging: Folder) -> Iterator[Span]:

@@ -10,6 +10,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan
+from shardwright.dataset.statistics.summary import Summary
 from shardwright.nightly.gates import Gates
 from shardwright.nightly.locks import Lock
 from shardwright.planning import file_changes, reuse_index
@@ -39,7 +40,12 @@ class NewVersion:
         return manifest.read(self._folder(name)) if (name := self.outdated_version) else None
 
     def approve(
-        self, dataset: Manifest, plan: StagedPlan, found: Sequence[ChunkResult], run: Run
+        self,
+        dataset: Manifest,
+        summary: Summary,
+        plan: StagedPlan,
+        found: Sequence[ChunkResult],
+        run: Run,
     ) -> dict[str, Iterable[bytes]]:
         file_changes.Watcher(self.storage, self.reading).require_unchanged(plan.files())
         current = versions.read(self.storage.folder(self.root)).current

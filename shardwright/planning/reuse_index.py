@@ -1,11 +1,12 @@
 """``reuse.jsonl``, beside a version's manifest: what reuse needs that the manifest does not say.
 
-Its first line is an `Index`, and the others are each chunk's counts of its classes. As in the
-manifest, the stored word for a chunk is ``unit``.
+Its first line is an `Index`, and the others are each chunk's counts of its classes and summaries
+of its values. As in the manifest, the stored word for a chunk is ``unit``.
 """
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from shardwright.dataset.staged_plan import StagedPlan
 from shardwright.storage.folders import Folder
 
 NAME = "reuse.jsonl"
+# Such a line can be long, so the summary is copied in and out without being parsed.
+_SUMMARY_START = re.compile(rb'\{"unit": (\d+), "summary": ')
 
 
 class ChunkEntry(pydantic.BaseModel):
@@ -83,3 +86,24 @@ def lines(
     for index, own in by_chunk.items():
         for line in results.lines(results.CLASS_COUNTS, own, staging):
             yield json.dumps({"unit": index, **json.loads(line)}).encode() + b"\n"
+        for result in filter(lambda result: result.summary, own):
+            content = results.stored_summary(result, staging).rstrip()
+            yield b'{"unit": %d, "summary": %s}\n' % (index, content)
+
+
+def class_counts(version: Folder) -> Iterator[bytes]:
+    """The lines that have them."""
+    return (line for line in _after_index(version) if not _SUMMARY_START.match(line))
+
+
+def summaries(version: Folder) -> Iterator[tuple[int, bytes]]:
+    """Each stored `Summary`, after the number of its chunk. A chunk may have none, or several."""
+    for line in _after_index(version):
+        if start := _SUMMARY_START.match(line):
+            yield int(start[1]), line[start.end() :].removesuffix(b"}\n") + b"\n"
+
+
+def _after_index(version: Folder) -> Iterator[bytes]:
+    with version.open(NAME) as file:
+        file.readline()
+        yield from file

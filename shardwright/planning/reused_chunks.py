@@ -5,14 +5,16 @@ import dataclasses
 import functools
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.core.chunk import Chunk, ChunkId, InputFile, Span
 from shardwright.core.stats import Stats
 from shardwright.dataset.manifest import Manifest, Shard
-from shardwright.dataset.results import Recorder
+from shardwright.dataset.results import ChunkResult, Recorder
 from shardwright.dataset.staged_plan import PlannedChunk
+from shardwright.dataset.statistics import stored
+from shardwright.dataset.statistics.summary import Summary
 from shardwright.planning import chunking, reuse, reuse_index
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.shard_writer import StagedIndex, StagedShard
@@ -44,7 +46,9 @@ def plan(
             start = first + len(group.files)
             same = dict(zip(group.files, files[first:start], strict=True))
             planned += stager.stage(group, same, len(planned))
-    staging.copy_in(stager.copies if stager else {})
+    if stager and decided.reused:
+        stager.stage_summaries()
+        staging.copy_in(stager.copies)
     return planned
 
 
@@ -53,6 +57,8 @@ class _Stager:
         self._last, self._staging = last, staging
         self.copies: dict[str, str] = {}
         """For each file's name in the staging folder: its path in the last version."""
+        self._results: dict[int, ChunkResult] = {}
+        """Tonight's, by the number of their chunk in the last version."""
         self._shards: dict[int | None, list[tuple[str, Shard]]] = collections.defaultdict(list)
         for split, content in last.manifest.splits.items():
             for shard in content.shards:
@@ -87,7 +93,29 @@ class _Stager:
             if number == first_index:  # The lists name files, and not chunks.
                 self._copy_lists(by_path, recorder)
             spans = tuple(Span.whole(same[at]) for at in entry.files)
-            yield PlannedChunk(Chunk(number, spans), recorder.close())
+            self._results[chunk] = recorder.close()
+            yield PlannedChunk(Chunk(number, spans), self._results[chunk])
+
+    def stage_summaries(self) -> None:
+        """Gives each result its summary. Where that is missing or damaged, its shards are read."""
+        old, _, folder = self._last
+        for chunk, lines in itertools.groupby(reuse_index.summaries(folder), lambda line: line[0]):
+            if chunk in self._results:
+                summary = Summary()
+                for _, content in lines:
+                    summary.add(Summary.from_bytes(content) or Summary())
+                self._stage_summary(chunk, summary)
+        for chunk, result in self._results.items():
+            if not result.summary:
+                summary = stored.of_shards(folder, self._shards[chunk], old.compression)
+                self._stage_summary(chunk, summary)
+
+    def _stage_summary(self, chunk: int, summary: Summary) -> None:
+        """Only if it is of all the chunk's records."""
+        result = self._results[chunk]
+        if sum(summary.records.values()) == sum(shard.records for shard in result.shards):
+            result.summary = f"{result.id.chunk}.summary"
+            self._staging.write(result.summary, summary.to_bytes())
 
     def _shard(self, chunk: int, split: str, shard: Shard) -> StagedShard:
         assert shard.index, "no shard is reused without one"
@@ -110,12 +138,15 @@ class _Stager:
 
     @functools.cached_property
     def _lists(self) -> dict[str, "_Lines"]:
-        lengths = self._last.manifest.lists
-        return {name: _Lines(self._last.folder, name, "file") for name in lengths if lengths[name]}
+        found = {}
+        for name in (name for name, length in self._last.manifest.lists.items() if length):
+            with self._last.folder.open(name) as file:
+                found[name] = _Lines(file, "file")
+        return found
 
     @functools.cached_property
     def _class_counts(self) -> "_Lines":
-        return _Lines(self._last.folder, reuse_index.NAME, "unit", skip=1)
+        return _Lines(reuse_index.class_counts(self._last.folder), "unit")
 
 
 def _moves(old: str, file: InputFile) -> Iterator[tuple[str, str]]:
@@ -130,12 +161,10 @@ def _moves(old: str, file: InputFile) -> Iterator[tuple[str, str]]:
 class _Lines:
     """The lines of a list, by the value of one field. They are held unparsed, which is compact."""
 
-    def __init__(self, folder: Folder, name: str, field: str, skip: int = 0) -> None:
+    def __init__(self, lines: Iterable[bytes], field: str) -> None:
         self._lines: dict[Any, list[bytes]] = collections.defaultdict(list)
-        with folder.open(name) as file:
-            for number, line in enumerate(file):
-                if number >= skip:
-                    self._lines[json.loads(line)[field]].append(line)
+        for line in lines:
+            self._lines[json.loads(line)[field]].append(line)
 
     def of(self, value: Any) -> Iterator[dict[str, Any]]:
         return map(json.loads, self._lines.get(value, ()))

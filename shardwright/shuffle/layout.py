@@ -19,6 +19,7 @@ from shardwright.core.chunk import ChunkId
 from shardwright.core.errors import CountError
 from shardwright.core.examples import Examples
 from shardwright.core.labels import no_keys
+from shardwright.core.record_values import RecordValues
 from shardwright.core.stats import Stats
 from shardwright.dataset.results import SORTED
 from shardwright.shuffle.sorted_files import TABLE_BYTES, Interval, Reader
@@ -104,8 +105,10 @@ def _windows(histogram: Histogram, start: int, stop: int) -> tuple[list[tuple[In
     return windows, start - int(ends[first] - histogram.records[first])
 
 
-def batches(task: Task, records: Reader, removed: Reader) -> Iterator[Batch]:
-    """The records of the task's shards, in order."""
+def batches(
+    task: Task, records: Reader, removed: Reader, *, with_values: bool = False
+) -> Iterator[Batch]:
+    """The records of the task's shards, in order. ``with_values``, their statistics are taken."""
     windows = (_read(interval, count, records, removed) for interval, count in task.windows)
     window, start = Examples([]), task.skip
     total, size = sum(count for _, count in task.shards), 1
@@ -124,7 +127,8 @@ def batches(task: Task, records: Reader, removed: Reader) -> Iterator[Batch]:
             start, left = start + len(some), left - len(some)
             progress.advance(task.work * len(some) / total)
             size = math.ceil(_BATCH_BYTES * len(some) / sum(map(len, some), len(some)))
-            rows = Examples(some, split_names=[task.split], sorted_label_keys=keys)
+            values = RecordValues(some) if with_values else None
+            rows = Examples(some, split_names=[task.split], sorted_label_keys=keys, values=values)
             ids = RowIds(np.arange(len(some)))
             yield step.counted_as_read(Batch(id, next(numbers), rows, ids, Stats()))
         yield Batch.closing(id, next(numbers))

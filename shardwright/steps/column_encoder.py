@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from shardwright.core import example, strings
 from shardwright.core.batch import Indexes
 from shardwright.core.cells import Cells
 from shardwright.core.example import FeatureType
+from shardwright.core.feature_values import Column
 from shardwright.core.stats import FeatureStats
 
 _TYPES: dict[pa.DataType, FeatureType] = {
@@ -47,6 +48,40 @@ class Records(Sequence[bytes]):
 
     def take(self, indexes: Indexes) -> "Records":
         return Records(self._array.take(indexes))
+
+
+@dataclasses.dataclass(frozen=True)
+class CellValues:
+    """The `feature_values.Values` of `stored` columns. Rows are picked only when they are used."""
+
+    cells: Mapping[str, Cells]
+    count: int
+    chosen: Indexes | None = None
+    """Which of the ``count`` rows are left, if not all are."""
+
+    def __len__(self) -> int:
+        return self.count if self.chosen is None else len(self.chosen)
+
+    def take(self, indexes: Indexes) -> Self:
+        chosen = indexes if self.chosen is None else self.chosen[indexes]
+        return dataclasses.replace(self, chosen=chosen)
+
+    def columns(self) -> Iterator[tuple[str, Column]]:
+        wanted = np.zeros(self.count, bool)
+        if self.chosen is not None:
+            wanted[self.chosen] = True
+        for name, cells in self.cells.items():
+            present, items = len(cells.rows), cells.items
+            if items.type != pa.large_binary():
+                items = items.to_numpy()
+            if self.chosen is None:
+                yield name, Column(present, items)
+            elif present == self.count and cells.sizes is None:
+                yield name, Column(len(self.chosen), items.take(self.chosen))
+            else:
+                kept = wanted[cells.rows]
+                own = np.flatnonzero(kept if cells.sizes is None else kept.repeat(cells.sizes))
+                yield name, Column(int(np.count_nonzero(kept)), items.take(own))
 
 
 def stored(cells: Cells) -> Cells:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from shardwright.core.batch import Batch
 from shardwright.core.cells import Cells, Columns
 from shardwright.core.examples import Examples, Label
+from shardwright.core.feature_values import DictValues
 from shardwright.core.stats import Stats
 from shardwright.core.step import Remark, Result
 from shardwright.dataset.manifest import TRANSPARENT, as_label
@@ -38,9 +39,8 @@ class Encode:
         records = column_encoder.encode(columns, len(rows))
         labels = labels_in(columns[self.target], len(rows)) if self.target in columns else None
         features = {name: column_encoder.describe(cells) for name, cells in columns.items()}
-        return Result(
-            Examples(records, labels), observed=Stats(encoded=len(rows), features=features)
-        )
+        examples = Examples(records, labels, values=column_encoder.CellValues(columns, len(rows)))
+        return Result(examples, observed=Stats(encoded=len(rows), features=features))
 
     def _dicts(self, batch: Batch) -> Result:
         rows, records, misfits = row_encoder.encode(batch.rows)
@@ -60,7 +60,8 @@ class Encode:
             if picture and picture.transparent and at not in misfits:
                 observed.counts[TRANSPARENT] += 1
         rejects = [Remark(*misfit) for misfit in misfits.items()]
-        return Result(Examples(records, labels), rejects=rejects, observed=observed)
+        examples = Examples(records, labels, values=DictValues(rows))
+        return Result(examples, rejects=rejects, observed=observed)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import TypeVar
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import counted
 from shardwright.dataset import checked_reading, label_maps, manifest, side_files
+from shardwright.dataset.statistics import stored
 from shardwright.storage.folders import Folder
 from shardwright.tools import record_files
 from shardwright.tools.index_check import IndexCheck
@@ -94,6 +95,11 @@ def _verify_dataset(folder: Folder, dataset: manifest.Manifest) -> Verdict:
         try:
             if described.name in sizes:
                 side_files.read(folder, described)
+        except ShardwrightError as error:
+            verdict.problems.append(str(error))
+    for name in sorted(sizes.keys() & dataset.statistics_files):
+        try:
+            stored.read(folder, dataset, name)
         except ShardwrightError as error:
             verdict.problems.append(str(error))
     if dataset.boxes and label_maps.NAME in sizes:

@@ -4,6 +4,9 @@ As in DDSketch, a bucket's width is a share of its values, so an outlier spoils 
 UDDSketch, neighbours are joined in pairs until few enough buckets are in use. So the sketch is
 exact for few distinct numbers, and fine for a narrow range far from zero, such as a day's times.
 It depends only on the numbers, and never on their order or on how they were divided.
+
+No library fits. The KLL of ``datasketches`` is random, and takes 40 ns a number, which is all that
+a table's build has to spare. ``ddsketch`` takes one number a call, and a microsecond for it.
 """
 
 import base64

@@ -64,7 +64,9 @@ class Numbers:
 
     @property
     def std(self) -> float:
-        return math.sqrt(max(0, (self.squares - self.total**2 / self.count) / self.count))
+        return math.sqrt(
+            max(0.0, float(self.squares / self.count - (self.total / self.count) ** 2))
+        )
 
     @property
     def ends(self) -> tuple[Floats, Floats]:

@@ -1,24 +1,24 @@
 """The summary of a published dataset: from the file beside its manifest, or else by reading."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from shardwright.core.errors import ShardwrightError
+from shardwright.core.record_values import RecordValues
 from shardwright.dataset import checked_reading
-from shardwright.dataset.manifest import Manifest, Shard
+from shardwright.dataset.manifest import STATISTICS, Manifest, Shard
 from shardwright.dataset.statistics.collector import Collector
 from shardwright.dataset.statistics.summary import SplitSummary, Summary
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import Compression
 
-NAME = "feature_statistics.json"
-# The same file for one split of the dataset that ``--schema-from`` named.
-PARENT_NAME = "parent_statistics.json"
 _PARSED_AT_ONCE = 4 * 1024 * 1024
 
 
-def of_splits(folder: Folder, dataset: Manifest, splits: Iterable[str]) -> dict[str, SplitSummary]:
-    if NAME in dataset.extras:
-        summary = read(folder, dataset, NAME)
+def of_splits(
+    folder: Folder, dataset: Manifest, splits: Collection[str]
+) -> dict[str, SplitSummary]:
+    if STATISTICS in dataset.statistics_files:
+        summary = read(folder, dataset, STATISTICS)
     else:
         shards = ((split, shard) for split in splits for shard in dataset.splits[split].shards)
         summary = of_shards(folder, shards, dataset.compression)
@@ -26,14 +26,14 @@ def of_splits(folder: Folder, dataset: Manifest, splits: Iterable[str]) -> dict[
 
 
 def read(folder: Folder, dataset: Manifest, name: str) -> Summary:
-    """One of the two files. Raises if it is damaged."""
+    """One of the dataset's ``statistics_files``. Raises if it is damaged."""
     try:
         with folder.open(name) as file:
             summary = Summary.from_bytes(file.read())
     except FileNotFoundError:
         cause = "is missing"
     else:
-        if summary and (name == PARENT_NAME or describes(summary, dataset)):
+        if summary and (name != STATISTICS or describes(summary, dataset)):
             return summary
         cause = "is of other records" if summary else "is damaged"
     raise ShardwrightError(f"{folder.path(name)} {cause}. Restore the dataset, or build it again.")
@@ -48,8 +48,6 @@ def of_shards(
     folder: Folder, shards: Iterable[tuple[str, Shard]], compression: Compression
 ) -> Summary:
     """Reads them. Each comes with the name of its split."""
-    from shardwright.core.record_values import RecordValues  # Protobuf takes a while to import.
-
     collector = Collector()
     for split, shard in shards:
         try:

@@ -20,8 +20,8 @@ def summary(folder: Folder, dataset: Manifest) -> SplitSummary:
     """That of ``train`` or the only split: the dataset's own, or its first parent's."""
     location = folder.location
     for _ in range(_LONGEST_CHAIN):
-        if stored.PARENT_NAME in dataset.extras:
-            [split] = stored.read(folder, dataset, stored.PARENT_NAME).splits.values()
+        if manifest.PARENT_STATISTICS in dataset.statistics_files:
+            [split] = stored.read(folder, dataset, manifest.PARENT_STATISTICS).splits.values()
             return split
         if not (parent := _parent(folder, dataset)):
             name = _training_split(folder, dataset)
