@@ -146,6 +146,7 @@ class WriteDataset(beam.PTransform):
             inherited=inheritance.of(parent, self._supervisor) if parent else None,
             warnings=flow.boxes.warnings if flow.boxes else (),
             has_boxes=bool(flow.boxes),
+            parent_statistics=inheritance.statistics(options.get("schema_from"), self._supervisor),
         )
 
 
