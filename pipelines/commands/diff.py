@@ -1,4 +1,4 @@
-"""Show the records, classes, features and inputs that changed between two datasets."""
+"""Show the records, classes, features, values and inputs that changed between two datasets."""
 
 import argparse
 
@@ -13,6 +13,6 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
-    old, new = (datasets.open_dataset(path).manifest for path in (arguments.old, arguments.new))
-    comparison = diffs.compare(old, new)
+    old, new = (datasets.open_dataset(path) for path in (arguments.old, arguments.new))
+    comparison = diffs.compare(old.manifest, new.manifest) | diffs.compare_values(old, new)
     return commands.Result(diffs.describe(comparison), comparison)

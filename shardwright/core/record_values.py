@@ -5,7 +5,7 @@ and so has nothing to check.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -21,20 +21,29 @@ _BYTES, _FLOATS = 0x0A, 0x12
 # For each length up to eight: the bits of a big-endian word that hold so many bytes.
 _LEADING = np.array([2**64 - 2 ** (64 - 8 * length) for length in range(9)], np.uint64)
 
+# From some bytes, and the rising starts and stops of some parts, to those parts as `Column.items`.
+Slicer = Callable[[bytes, Indexes, Indexes], Any]
+
+
+def _in_a_list(content: bytes, starts: Indexes, stops: Indexes) -> list[bytes]:
+    return [content[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+
 
 @dataclasses.dataclass(frozen=True)
 class RecordValues:
     records: Sequence[bytes]
+    slices: Slicer = _in_a_list
+    """Where Arrow is installed, `arrow_texts.slices` is quicker."""
 
     def __len__(self) -> int:
         return len(self.records)
 
     def take(self, indexes: Indexes) -> Self:
-        return type(self)(pick(self.records, indexes))
+        return type(self)(pick(self.records, indexes), self.slices)
 
     def columns(self) -> Iterator[tuple[str, Column]]:
         if len(self.records) >= _LEAST_WALKED:
-            return _Wire(self.records).columns()
+            return _Wire(self.records, self.slices).columns()
         from shardwright.core import example_reading  # Protobuf takes a while to import.
 
         return DictValues(list(map(example_reading.as_row, self.records))).columns()
@@ -43,7 +52,8 @@ class RecordValues:
 class _Wire:
     """Records laid end to end. A place in them is an offset, and many are handled at once."""
 
-    def __init__(self, records: Sequence[bytes]) -> None:
+    def __init__(self, records: Sequence[bytes], slices: Slicer) -> None:
+        self._slices = slices
         self._content = b"".join([*records, bytes(8)])  # A word can then be read at any place.
         self._bytes = np.frombuffer(self._content, np.uint8)
         self._lengths = np.fromiter(map(len, records), np.int64, len(records))
@@ -106,8 +116,7 @@ class _Wire:
             return []
         starts, stops = map(np.concatenate, zip(*found, strict=True))
         if kind == _BYTES:
-            content = self._content
-            return [content[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+            return self._slices(self._content, np.sort(starts), np.sort(stops))
         packed = self._joined(starts, stops - starts)
         return packed.view("<f4") if kind == _FLOATS else _varints(packed)
 
@@ -115,7 +124,8 @@ class _Wire:
         if (length := lengths.min()) == lengths.max():
             return np.frombuffer(self._all_of(f"V{length}")[starts], np.uint8)
         ends = lengths.cumsum()
-        return self._bytes.take(np.arange(ends[-1]) + np.repeat(starts + lengths - ends, lengths))
+        places: Indexes = np.arange(ends[-1]) + np.repeat(starts + lengths - ends, lengths)
+        return self._bytes[places]
 
     def _all_of(self, type: str) -> NDArray[Any]:
         """The value of this type that starts at each place."""

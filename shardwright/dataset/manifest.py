@@ -280,6 +280,11 @@ class Manifest(pydantic.BaseModel):
         return self.columns or self.input_columns
 
     @property
+    def dates(self) -> set[str]:
+        """The features that are known to hold milliseconds since 1970."""
+        return {column["name"] for column in self.columns or () if column["type"] == "date"}
+
+    @property
     def shards(self) -> list[Shard]:
         return [shard for split in self.splits.values() for shard in split.shards]
 

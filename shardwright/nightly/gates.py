@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -11,8 +11,10 @@ from shardwright.core.options import Allowance, Settings, allowed
 from shardwright.core.wording import counted, some
 from shardwright.dataset import label_maps
 from shardwright.dataset.manifest import Classes, Manifest
+from shardwright.dataset.statistics import drift
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400}
+_FEATURES_NAMED = 5
 
 
 def _share(value: Any) -> str | None:
@@ -39,6 +41,9 @@ class Gates(Settings):
     max_growth: _Share = "100%"
     max_rejects: Allowance = "1%"
     max_class_drift: _Share = "20%"
+    max_drift: _Share = False  # type: ignore[assignment]
+    max_missing_rise: _Share = False  # type: ignore[assignment]
+    allow_drift_in: tuple[str, ...] = ()
     max_age: Annotated[str | None, BeforeValidator(_age)] = False  # type: ignore[assignment]
     allow_lost_features: bool = False
     allow_split_change: bool = False
@@ -49,7 +54,7 @@ class Gates(Settings):
             yield f"the newest input is {seconds / 3600:.1f} hours old (max_age {self.max_age})"
 
     def failures(self, old: Manifest | None, new: Manifest) -> Iterator[str]:
-        """A message for each gate but ``max_age`` that ``new`` fails, compared with ``old``."""
+        """A message for each gate on the manifests that ``new`` fails, compared with ``old``."""
         rejected = new.statistics["rejected"]
         total = new.records + new.statistics.get("duplicates", 0) + rejected
         if rejected > allowed(self.max_rejects, total):
@@ -62,6 +67,31 @@ class Gates(Settings):
             yield from self._of_classes(old.classes, new.classes)
             if old.boxes and new.boxes:
                 yield from _of_label_maps(old.classes, new.classes)
+
+    @property
+    def compares_values(self) -> bool:
+        return bool(self.max_drift or self.max_missing_rise)
+
+    def of_values(self, old: drift.Side, new: drift.Side) -> Iterator[str]:
+        """The same for the gates on the features' statistics."""
+        if self.max_drift:
+            wording = "{name} drifted by {share:.1%}, from {old} to {new}"
+            yield from self._past("max_drift", drift.drifts(old, new), wording)
+        if self.max_missing_rise:
+            wording = "the missing values of {name} rose from {old} to {new}"
+            yield from self._past("max_missing_rise", drift.rises_in_missing(old, new), wording)
+
+    def _past(self, gate: str, changes: Mapping[str, drift.Change], wording: str) -> Iterator[str]:
+        limit = getattr(self, gate)
+        past = [
+            name
+            for name, change in changes.items()
+            if change.share > allowed(limit, 1) and name not in self.allow_drift_in
+        ]
+        for name in past[:_FEATURES_NAMED]:
+            yield f"{wording.format(name=name, **changes[name]._asdict())} ({gate} {limit})"
+        if others := past[_FEATURES_NAMED:]:
+            yield f"so did {some(others)} ({gate} {limit})"
 
     def _of_records(self, old: int, new: int) -> Iterator[str]:
         verb, name = ("fell", "max_shrink") if new < old else ("grew", "max_growth")

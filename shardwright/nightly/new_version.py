@@ -4,13 +4,14 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from shardwright.core.errors import GateError
+from shardwright.core.errors import GateError, ShardwrightError
 from shardwright.dataset import manifest, versions
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan
-from shardwright.dataset.statistics.summary import Summary
+from shardwright.dataset.statistics import drift, stored
+from shardwright.dataset.statistics.summary import SplitSummary, Summary
 from shardwright.nightly.gates import Gates
 from shardwright.nightly.locks import Lock
 from shardwright.planning import file_changes, reuse_index
@@ -51,12 +52,24 @@ class NewVersion:
         current = versions.read(self.storage.folder(self.root)).current
         old = manifest.read(self._folder(current)) if current else None
         failures = list(self.gates.failures(old, dataset))
+        if current and old and self.gates.compares_values:
+            failures += self._failures_of_values(current, old, dataset, summary)
         if failures and not self.force:
             raise refusal(failures, current)
         dataset.warnings += [f"published by force: {failure}" for failure in failures]
         dataset.extras.append(reuse_index.NAME)
         reusable = found if self.is_reusable else ()
         return {reuse_index.NAME: reuse_index.lines(self.basis, plan, reusable, run.staging)}
+
+    def _failures_of_values(
+        self, current: str, old: Manifest, new: Manifest, summary: Summary
+    ) -> Iterable[str]:
+        try:
+            before = drift.Side(old, stored.of_whole(self._folder(current), old))
+        except ShardwrightError as error:  # As a failure, it lets --force replace that version.
+            return [f"the values cannot be compared: {str(error).partition('. ')[0]}"]
+        after = drift.Side(new, SplitSummary.total(summary.splits.values()))
+        return self.gates.of_values(before, after)
 
     def finish(self) -> None:
         if self.is_finished():

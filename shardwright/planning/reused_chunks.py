@@ -106,7 +106,7 @@ class _Stager:
                     summary.add(Summary.from_bytes(content) or Summary())
                 self._stage_summary(chunk, summary)
         for chunk, result in self._results.items():
-            if not result.summary:
+            if result.shards and not result.summary:
                 summary = stored.of_shards(folder, self._shards[chunk], old.compression)
                 self._stage_summary(chunk, summary)
 

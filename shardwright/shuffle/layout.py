@@ -22,6 +22,7 @@ from shardwright.core.labels import no_keys
 from shardwright.core.record_values import RecordValues
 from shardwright.core.stats import Stats
 from shardwright.dataset.results import SORTED
+from shardwright.dataset.statistics import arrow_texts
 from shardwright.shuffle.sorted_files import TABLE_BYTES, Interval, Reader
 
 # Shards get equal numbers of records, not of bytes. This margin usually keeps them within
@@ -127,7 +128,7 @@ def batches(
             start, left = start + len(some), left - len(some)
             progress.advance(task.work * len(some) / total)
             size = math.ceil(_BATCH_BYTES * len(some) / sum(map(len, some), len(some)))
-            values = RecordValues(some) if with_values else None
+            values = RecordValues(some, arrow_texts.slices) if with_values else None
             rows = Examples(some, split_names=[task.split], sorted_label_keys=keys, values=values)
             ids = RowIds(np.arange(len(some)))
             yield step.counted_as_read(Batch(id, next(numbers), rows, ids, Stats()))

@@ -1,14 +1,20 @@
-"""``diff``: what changed between two datasets, as far as their manifests tell."""
+"""``diff``: what changed between two datasets."""
 
 import datetime
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import printed
 from shardwright.dataset import label_maps
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.statistics import drift, stored
+from shardwright.loading.datasets import Dataset
 
 _LINES_SHOWN = 10
+# Smaller changes in a feature's values are not named.
+_LEAST_DRIFT = 0.05
+_LEAST_RISE_IN_MISSING = 0.01
 
 # For each thing that differs: its old and its new value, or None where it is absent.
 Changes = dict[str, dict[str, Any]]
@@ -30,6 +36,25 @@ def compare(old: Manifest, new: Manifest) -> dict[str, Any]:
     return {"same_records": same, **changes, "class_indexes": moved, "inputs": _inputs(old, new)}
 
 
+def compare_values(old: Dataset, new: Dataset) -> dict[str, Any]:
+    """More sections for `compare`, from the features' statistics. An older dataset is read."""
+    found: dict[str, Any] = {"drift": {}, "more_missing": {}, "values_not_compared": None}
+    if old.manifest.fingerprint == new.manifest.fingerprint:
+        return found
+    try:
+        sides = [drift.Side(d.manifest, stored.of_whole(d.folder, d.manifest)) for d in (old, new)]
+    except ShardwrightError as error:
+        return found | {"values_not_compared": str(error)}
+    return found | {
+        "drift": _at_least(_LEAST_DRIFT, drift.drifts(*sides)),
+        "more_missing": _at_least(_LEAST_RISE_IN_MISSING, drift.rises_in_missing(*sides)),
+    }
+
+
+def _at_least(share: float, changes: Mapping[str, drift.Change]) -> Changes:
+    return {name: change._asdict() for name, change in changes.items() if change.share >= share}
+
+
 def describe(comparison: Mapping[str, Any]) -> str:
     """The result of `compare` as text for a terminal."""
     same = comparison["same_records"]
@@ -37,6 +62,8 @@ def describe(comparison: Mapping[str, Any]) -> str:
     for section, changes in comparison.items():
         if isinstance(changes, dict) and changes:
             lines += ["", section.replace("_", " ").capitalize(), *_lines(changes)]
+    if cause := comparison.get("values_not_compared"):
+        lines += ["", f"The values were not compared: {cause}"]
     return printed(lines)
 
 
@@ -94,15 +121,19 @@ def _time(seconds: float) -> str:
 
 def _lines(changes: Changes) -> Iterator[str]:
     def distance(item: tuple[str, dict[str, Any]]) -> int:
-        old, new = (value if type(value) is int else 0 for value in item[1].values())
+        old, new = (
+            value if type(value) is int else 0 for value in (item[1]["old"], item[1]["new"])
+        )
         return -abs(new - old)
 
     for name, change in sorted(changes.items(), key=distance)[:_LINES_SHOWN]:
-        old, new = (f"{v:,}" if type(v) is int else v for v in change.values())
+        old, new = (f"{v:,}" if type(v) is int else v for v in (change["old"], change["new"]))
         if old is None or new is None:
             yield f"  + {name}: {new}" if old is None else f"  - {name}: {old}"
         elif type(change["old"]) is type(change["new"]) is int:
             yield f"  ~ {name}: {old} -> {new} ({change['new'] - change['old']:+,})"
+        elif "share" in change:
+            yield f"  ~ {name}: {old} -> {new} (by {change['share']:.1%})"
         else:
             yield f"  ~ {name}: {old} -> {new}"
     if len(changes) > _LINES_SHOWN:

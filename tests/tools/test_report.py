@@ -2,12 +2,15 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import shardwright
 from pipelines import cli
 from shardwright.dataset.manifest import Classes
-from shardwright.tools.report import charts, samples
+from shardwright.loading.datasets import open_dataset
+from shardwright.tools.report import charts, histograms, samples
 from tests.helpers import picture, product, write_dump
 
 MARKUP = "\"><img src=x onerror=alert(1)><b id='own'>"
@@ -64,6 +67,27 @@ def test_a_table_with_ranges_gaps_and_many_classes(build_table, look):
     assert page.inner_text("#rows").count(MARKUP) == 9
     assert page.locator(".rank").all_inner_texts()[-1] == "5,270"
     assert page.locator("#classes .name").count() == 16
+    assert page.locator("#histograms h3").count() == 3
+    assert page.inner_text("#histograms .bars .name") == MARKUP
+    bar = page.locator("[title='from 100 to below 200: train 5.0%'] i")
+    assert bar.bounding_box()["height"] == pytest.approx(118, abs=1)
+
+
+def test_histograms_have_each_splits_shares(tmp_path, build_table):
+    random = np.random.default_rng(0)
+    columns = {"tenths": random.integers(40, size=900) / 10, "few": random.integers(3, size=900)}
+    columns |= {"tail": np.append(random.normal(size=899), 1e30), "ends": [-3.4e38, 3.4e38] * 450}
+    rows = [{name: np.asarray(v[n]).item() for name, v in columns.items()} for n in range(900)]
+    build_table(rows, split="train=70,val=30")
+    dataset = open_dataset(tmp_path / "out")
+    drawn = {chart.feature: chart.bins for chart in histograms.of_dataset(dataset, []).charts}
+    for at, split in enumerate(["train", "val"]):
+        own = list(shardwright.records(tmp_path / "out", split))
+        fifths = np.bincount([round(row["tenths"] * 10) // 2 for row in own]) / len(own)
+        assert [bin.shares[at] for bin in drawn["tenths"]] == pytest.approx(fifths)
+        few = np.bincount([row["few"] for row in own]) / len(own)
+        assert [bin.shares[at] for bin in drawn["few"]] == pytest.approx(few)
+    assert drawn["tail"][-1].is_tail and max(bin.shares[0] for bin in drawn["tail"]) < 0.25
 
 
 def test_the_ranking_falls_from_the_largest_class():
@@ -76,8 +100,6 @@ def test_the_ranking_falls_from_the_largest_class():
 
 
 def test_only_the_heads_of_some_shards_are_read(tmp_path, dump, build, monkeypatch):
-    from shardwright.loading.datasets import open_dataset
-
     build(dump, shards=30)
     monkeypatch.setattr(samples, "_RECORDS_READ", 16)
     ids = [row["product_id"] for _, row in samples.rows(open_dataset(tmp_path / "out"))]

@@ -1,22 +1,33 @@
-"""Counts texts in Arrow, several times as quickly as Python. The light install does without."""
+"""Cuts and counts texts in Arrow, several times as quickly as the light install does in Python."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardwright.core import strings
+from shardwright.core.batch import Indexes
 from shardwright.dataset.statistics.texts import LONGEST_VALUE, Texts
+
+
+def slices(content: bytes, starts: Indexes, stops: Indexes) -> pa.Array:
+    """A `record_values.Slicer`."""
+    edges = np.stack([starts, stops], axis=1).ravel()
+    with_gaps = strings.cut(content, np.diff(edges, prepend=0))
+    return with_gaps.take(np.arange(1, len(edges), 2))
 
 
 def count(parts: Sequence[Any]) -> Texts | None:
     """A `collector.TextCounter`."""
-    counted = pa.chunked_array(parts, pa.large_binary()).value_counts()
+    items = pa.chunked_array(parts, pa.large_binary())
     try:
+        if pc.max(lengths := pc.binary_length(items)).as_py() > LONGEST_VALUE:
+            items = items.cast(pa.large_string()).filter(pc.less_equal(lengths, LONGEST_VALUE))
+        counted = items.value_counts()
         values = counted.field("values").cast(pa.large_string())
     except pa.ArrowInvalid:
         return None
     counts = counted.field("counts").to_numpy()
-    if not (is_short := pc.binary_length(values).to_numpy() <= LONGEST_VALUE).all():
-        values, counts = values.filter(is_short), counts[is_short]
     return Texts.counted(lambda at: values.take(at).to_numpy(zero_copy_only=False).tolist(), counts)

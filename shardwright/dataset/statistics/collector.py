@@ -49,7 +49,7 @@ class _Held:
             self.numbers += items.data
             self.dtype = items.dtype
             return items.nbytes
-        if isinstance(items, list) and not _is_utf8(items[0]):  # So that no picture is held.
+        if not self.strings and not _is_utf8(items[0]):  # So that pictures are not held.
             self.is_binary = True
             return 0
         self.strings.append(items)
@@ -102,9 +102,9 @@ class Collector:
         return FeatureSummary(held.present, held.items, numbers, texts, is_binary)
 
 
-def _is_utf8(value: bytes) -> bool:
+def _is_utf8(value: Any) -> bool:
     try:
-        value.decode()
+        (value if isinstance(value, bytes) else value.as_py()).decode()
     except UnicodeDecodeError:
         return False
     return True

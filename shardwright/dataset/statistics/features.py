@@ -63,7 +63,7 @@ def described(split: SplitSummary, names: Iterable[str] = ()) -> dict[str, Featu
 
 
 def _described(summary: FeatureSummary, records: int) -> FeatureStatistics:
-    numbers, is_bytes = summary.numbers, summary.texts or summary.is_binary
+    numbers = summary.numbers
     return FeatureStatistics(
         count=summary.present,
         missing=records - summary.present,
@@ -72,7 +72,7 @@ def _described(summary: FeatureSummary, records: int) -> FeatureStatistics:
         max=numbers.greatest if numbers else None,
         mean=numbers.mean if numbers else None,
         std=numbers.std if numbers else None,
-        non_finite=0 if is_bytes else summary.items - (numbers.count if numbers else 0),
+        non_finite=summary.non_finite,
         is_text=summary.texts is not None,
         _summary=summary,
     )

@@ -36,6 +36,8 @@ class Histogram:
     @classmethod
     def of(cls, rising: Floats, room: int, shift: int = 0) -> Self:
         """With at most ``room`` buckets. ``shift`` saves time if it is known to be needed."""
+        if not shift and len(rising) > 8 * room:  # What a sample needs, all of them need.
+            shift = cls.of(rising[:: len(rising) // (4 * room)], room).shift
         keys = _in_order(rising.view(np.int64))
         keys >>= shift
         starts = _starts(keys)

@@ -1,6 +1,7 @@
 """What is kept of a feature's finite numbers."""
 
 import dataclasses
+import functools
 import math
 from fractions import Fraction
 from typing import Any, Self
@@ -68,7 +69,7 @@ class Numbers:
             max(0.0, float(self.squares / self.count - (self.total / self.count) ** 2))
         )
 
-    @property
+    @functools.cached_property
     def ends(self) -> tuple[Floats, Floats]:
         """For each bucket: the least and the greatest value that it can hold."""
         lows, highs = self.histogram.ends
@@ -90,6 +91,15 @@ class Numbers:
         rank, beyond = divmod(q * (self.count - 1), 1)
         below = ranked(int(rank))
         return below + beyond * (ranked(int(rank) + 1) - below) if beyond else below
+
+    def share_below(self, edge: float) -> float:
+        """As if the numbers of each bucket were spread evenly over it."""
+        lows, highs = self.ends
+        widths = np.maximum(highs - lows + isinstance(self.least, int), 1e-200)
+        return (
+            float((np.clip(edge - lows, 0, widths) / widths * self.histogram.counts).sum())
+            / self.count
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {

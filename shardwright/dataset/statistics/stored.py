@@ -25,6 +25,11 @@ def of_splits(
     return {split: summary.splits.get(split, SplitSummary()) for split in splits}
 
 
+def of_whole(folder: Folder, dataset: Manifest) -> SplitSummary:
+    """Of all splits together."""
+    return SplitSummary.total(of_splits(folder, dataset, dataset.splits).values())
+
+
 def read(folder: Folder, dataset: Manifest, name: str) -> Summary:
     """One of the dataset's ``statistics_files``. Raises if it is damaged."""
     try:

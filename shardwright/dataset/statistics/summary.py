@@ -28,6 +28,13 @@ class FeatureSummary:
     is_binary: bool = False
     """Whether some value is not UTF-8. There are then no ``texts``."""
 
+    @property
+    def non_finite(self) -> int:
+        """How many of the items are NaN or infinite."""
+        if self.texts or self.is_binary:
+            return 0
+        return self.items - (self.numbers.count if self.numbers else 0)
+
     def plus(self, other: Self, room: int) -> Self:
         numbers, texts = self.numbers or other.numbers, self.texts or other.texts
         if self.numbers and other.numbers:

@@ -11,7 +11,7 @@ from shardwright.core import wording
 from shardwright.dataset import manifest
 from shardwright.loading.datasets import Dataset
 from shardwright.tools import summaries
-from shardwright.tools.report import charts, samples
+from shardwright.tools.report import charts, histograms, samples
 
 _ROWS_SHOWN = 8
 _COLUMNS_SHOWN = 12
@@ -24,6 +24,7 @@ def render(dataset: Dataset) -> bytes:
         "dataset": described,
         "notes": [note.strip() for note in summaries.notes(described.statistics, described.target)],
         "classes": described.classes and charts.of_classes(described.classes),
+        "histograms": histograms.of_dataset(dataset, found),
         "sampled": len(found),
         "rejects": samples.listing(dataset, manifest.REJECTS),
         "repairs": samples.listing(dataset, manifest.REPAIRS),
