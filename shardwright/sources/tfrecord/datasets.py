@@ -21,7 +21,7 @@ from shardwright.storage.folders import FileInfo
 _MANIFESTS = ("manifest.json", "dataset_info.json")
 # All that those two write beside shards.
 _DESCRIPTION = re.compile(
-    r"(manifest|dataset_info|features|metadata|.*\.image)\.json"
+    r"(manifest|dataset_info|features|metadata|(feature|parent)_statistics|.*\.image)\.json"
     r"|(rejects|repairs|duplicates|inputs|units|reuse)\.jsonl"
     r"|index\..+\.\d+\.bin|.*\.labels\.txt|label_map\.pbtxt|LICENSE"
 )
