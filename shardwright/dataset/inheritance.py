@@ -26,7 +26,7 @@ def statistics(parent: str | None, supervisor: Supervisor | None) -> bytes | Non
     folder = versions.resolve(Storage().folder(parent))
     try:
         return Summary({DEFAULT_SPLIT: training.summary(folder, manifest.read(folder))}).to_bytes()
-    except ShardwrightError:
+    except (ShardwrightError, OSError):
         return None
 
 

@@ -57,8 +57,8 @@ class _Stager:
         self._last, self._staging = last, staging
         self.copies: dict[str, str] = {}
         """For each file's name in the staging folder: its path in the last version."""
-        self._results: dict[int, ChunkResult] = {}
-        """Tonight's, by the number of their chunk in the last version."""
+        self._results: dict[int, list[ChunkResult]] = {}
+        """Tonight's, by their chunk's number in the last version. Equal files give several."""
         self._shards: dict[int | None, list[tuple[str, Shard]]] = collections.defaultdict(list)
         for split, content in last.manifest.splits.items():
             for shard in content.shards:
@@ -93,8 +93,9 @@ class _Stager:
             if number == first_index:  # The lists name files, and not chunks.
                 self._copy_lists(by_path, recorder)
             spans = tuple(Span.whole(same[at]) for at in entry.files)
-            self._results[chunk] = recorder.close()
-            yield PlannedChunk(Chunk(number, spans), self._results[chunk])
+            result = recorder.close()
+            self._results.setdefault(chunk, []).append(result)
+            yield PlannedChunk(Chunk(number, spans), result)
 
     def stage_summaries(self) -> None:
         """Gives each result its summary. Where that is missing or damaged, its shards are read."""
@@ -105,17 +106,17 @@ class _Stager:
                 for _, content in lines:
                     summary.add(Summary.from_bytes(content) or Summary())
                 self._stage_summary(chunk, summary)
-        for chunk, result in self._results.items():
+        for chunk, (result, *_) in self._results.items():
             if result.shards and not result.summary:
                 summary = stored.of_shards(folder, self._shards[chunk], old.compression)
                 self._stage_summary(chunk, summary)
 
     def _stage_summary(self, chunk: int, summary: Summary) -> None:
         """Only if it is of all the chunk's records."""
-        result = self._results[chunk]
-        if sum(summary.records.values()) == sum(shard.records for shard in result.shards):
-            result.summary = f"{result.id.chunk}.summary"
-            self._staging.write(result.summary, summary.to_bytes())
+        if sum(summary.records.values()) == sum(shard.records for _, shard in self._shards[chunk]):
+            self._staging.write(name := f"{chunk}.summary", summary.to_bytes())
+            for result in self._results[chunk]:
+                result.summary = name
 
     def _shard(self, chunk: int, split: str, shard: Shard) -> StagedShard:
         assert shard.index, "no shard is reused without one"

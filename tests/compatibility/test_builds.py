@@ -89,7 +89,8 @@ def describe(dataset, folder):
     stored = json.loads((folder / "manifest.json").read_text())
     kept = "format_version pipeline fingerprint records statistics features target classes columns"
     lists = {name: listed(folder / name) for name in stored["lists"]}
-    files = {path.name for path in folder.iterdir()} - {*dataset.index_names}  # Those came later.
+    came_later = {*dataset.index_names, *dataset.statistics_files}
+    files = {path.name for path in folder.iterdir()} - came_later
     return {
         **{name: stored[name] for name in kept.split()},
         "files": " ".join(sorted(files)),

@@ -51,10 +51,10 @@ def about_to_commit(tmp_path, dump, build, monkeypatch):
     (tmp_path / "out" / "notes.txt").write_text("mine")
     calls, commit = [], Commit.__call__
 
-    def spy(self, found, entered=()):
+    def spy(self, *arguments):
         shutil.copytree(tmp_path / "out", tmp_path / "staged")
-        calls.append(functools.partial(commit, self, found))
-        commit(self, found)
+        calls.append(functools.partial(commit, self, *arguments))
+        commit(self, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(Commit, "__call__", spy)

@@ -14,6 +14,7 @@ from shardwright.storage.folders import Folder
 
 # Datasets that were overwritten can name each other in a circle.
 _LONGEST_CHAIN = 20
+_VERSION = re.compile(f"/{versions.VERSIONS}{versions.NAME_PATTERN.strip('^$')}/?$")
 
 
 def summary(folder: Folder, dataset: Manifest) -> SplitSummary:
@@ -42,10 +43,9 @@ def _parent(folder: Folder, dataset: Manifest) -> str | None:
     parent: str | None = dataset.options.get("schema_from")
     if dataset.inherited:
         return None if dataset.inherited.may_grow else parent
-    ending = rf"/{versions.VERSIONS}{versions.NAME_PATTERN.strip('^$')}/?$"
-    return (
-        None if all(re.search(ending, each) for each in (parent or "", folder.location)) else parent
-    )
+    # Without ``inherited``, only the paths tell. A build with statistics copies any other parent's.
+    may_be_nightly = dataset.statistics_files or _VERSION.search(folder.location)
+    return None if may_be_nightly and _VERSION.search(parent or "") else parent
 
 
 def _training_split(folder: Folder, dataset: Manifest) -> str:
@@ -54,6 +54,6 @@ def _training_split(folder: Folder, dataset: Manifest) -> str:
         filled = some([name for name, split in dataset.splits.items() if split.records])
         raise ShardwrightError(
             f"{folder.location} has records in {filled}, and none in a split {DEFAULT_SPLIT!r} to "
-            f"take statistics from. Build it with a split of that name."
+            "take statistics from. Build it with a split of that name."
         )
     return name
