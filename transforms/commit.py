@@ -30,7 +30,9 @@ class CommitDataset(beam.PTransform):
     def expand(self, found: beam.PCollection) -> beam.PCollection:
         # Summaries are read only here: a runner holds all that goes through the Flatten before.
         pairs = found | "ReadSummaries" >> flat_map(self.flow.destination, _with_summary)
-        gather = beam.combiners.TupleCombineFn(beam.combiners.ToListCombineFn(), SumSummariesFn())
+        gather = beam.combiners.TupleCombineFn(
+            beam.combiners.ToListCombineFn(), SumSummariesFn(), merge_accumulators_batch_size=8
+        )
         publish = beam.ParDo(_CommitFn(self.flow.destination, self.commit))
         return pairs | "Gather" >> beam.CombineGlobally(gather) | "Publish" >> publish
 

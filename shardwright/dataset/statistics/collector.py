@@ -15,7 +15,7 @@ from shardwright.dataset.statistics.summary import FeatureSummary, SplitSummary,
 from shardwright.dataset.statistics.texts import Texts
 
 # Values are held up to this size, since a sketch takes few large steps quicker than many small.
-_HELD_BYTES = 16 * 1024 * 1024
+_HELD_BYTES = 8 * 1024 * 1024
 # What Python spends on a byte string, or on an array, beside its content.
 _OBJECT_BYTES = 50
 
