@@ -15,6 +15,7 @@ from benchmarks.bench import Bench
 # Each suite, and the gigabytes of disk that it needs.
 SUITES = {
     **dict.fromkeys(("images", "table", "weights", "loader", "shapes", "flink", "peers"), 6),
+    "statistics": 3,
     "tiny": 10,
     "folder": 15,
     "nightly": 15,

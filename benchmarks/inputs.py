@@ -7,6 +7,7 @@ from typing import NamedTuple
 import bson
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from benchmarks.measure import SHARDWRIGHT, bytes_at
@@ -45,4 +46,26 @@ def table(path: Path, rows: int, floats: int = 10, labels: int = 10) -> Input:
             columns = {f"f{n}": random.normal(size=len(numbers)).round(6) for n in range(floats)}
             some = pa.table({**columns, "label": random.permutation(numbers) % labels})
             pyarrow.csv.write_csv(some, file, pyarrow.csv.WriteOptions(include_header=not start))
+    return Input(path, rows)
+
+
+def mixed_table(path: Path, rows: int) -> Input:
+    """A CSV file with numbers, gaps, a label, and texts that have from five values to one a row."""
+    random = np.random.default_rng(0)
+    texts = {
+        "user": random.permutation(rows),
+        "word": random.zipf(1.2, rows),
+        "city": random.integers(0, 3000, rows),
+        "kind": random.integers(0, 5, rows),
+    }
+    columns = {
+        **{
+            n: pc.binary_join_element_wise(n, pa.array(v).cast("string"), "")
+            for n, v in texts.items()
+        },
+        "id": np.arange(rows),
+        "price": pa.array(random.lognormal(size=rows).round(2), mask=random.random(rows) < 0.1),
+        "label": random.integers(0, 10, rows),
+    }
+    pyarrow.csv.write_csv(pa.table(columns), path)
     return Input(path, rows)

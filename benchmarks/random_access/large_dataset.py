@@ -32,6 +32,7 @@ def link(source: Path, target: Path, records: int) -> manifest.Manifest:
     for name in (*small.lists, *small.extras):
         (target / name).hardlink_to(source / name)
     large = small.model_copy(deep=True)
+    large.statistics_files = []
     large.records = copies * small.records
     large.fingerprint = checksums.total(int(shard.fingerprint, 16) for shard in shards)
     large.splits = {split: manifest.Split(records=large.records, shards=shards)}

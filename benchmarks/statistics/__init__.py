@@ -1,0 +1,1 @@
+"""What the statistics of the features add to a build."""
