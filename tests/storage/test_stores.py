@@ -41,6 +41,7 @@ def test_a_dataset_is_built_read_and_checked_in_a_bucket(bucket, dump, tmp_path,
     shards = [f"out/{shard['name']}" for shard in built["splits"]["train"]["shards"]]
     assert len(shards) > 1
     assert [name for name in bucket.names() if name.startswith("out/")] == [
+        "out/feature_statistics.json",
         *(f"out/index.train.{number:05d}.bin" for number in range(len(shards))),
         *("out/manifest.json", "out/rejects.jsonl", "out/repairs.jsonl"),
         *shards,
