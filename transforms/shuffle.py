@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -42,10 +42,14 @@ class Sort(beam.PTransform):
     """None if the rows do not come from files."""
     by_engine: bool
     file_count: int = 0
+    is_flat_mapped: bool = False
 
     def expand(self, batches: beam.PCollection) -> Any:
         to, add_up = self.destination, layout.Histogram.sum
-        spill = beam.ParDo(_SpillFn(to, self.seed, self.dedupe, self.file_count))
+        spiller = functools.partial(
+            spilling.Spiller, self.seed, self.dedupe, self.file_count, self.is_flat_mapped
+        )
+        spill = beam.ParDo(_SpillFn(to, spiller, self.dedupe))
         spilled = batches | "Spill" >> spill.with_outputs(
             "records", "digests", "histograms", main="results"
         )
@@ -79,15 +83,15 @@ class Sort(beam.PTransform):
 
 class _SpillFn(RecordingFn):
     def __init__(
-        self, destination: Destination, seed: int | None, dedupe: bool, file_count: int
+        self, destination: Destination, spiller: Callable[[], spilling.Spiller], dedupe: bool
     ) -> None:
         super().__init__(destination)
-        self._seed, self._dedupe, self._file_count = seed, dedupe, file_count
+        self._new_spiller = spiller
         self.summarizes = not dedupe  # Which records stay is known only after the sort.
 
     def start_bundle(self) -> None:
         super().start_bundle()
-        self._spiller = spilling.Spiller(self._seed, self._dedupe, self._file_count)
+        self._spiller = self._new_spiller()
 
     def take(self, batch: Batch, result: ChunkResult) -> Iterator[TaggedOutput]:
         return _outputs(self._spiller.add(batch), result)

@@ -89,7 +89,14 @@ class WriteDataset(beam.PTransform):
             seed, size = settings.seed if settings.shuffle else None, listing and listing.size
             files = len(listing.files) if listing else 0
             outputs = batches | Sort(
-                to, seed, settings.dedupe, settings.shards, size, traits.shuffles_on_disk, files
+                to,
+                seed,
+                settings.dedupe,
+                settings.shards,
+                size,
+                traits.shuffles_on_disk,
+                files,
+                flow.is_flat_mapped,
             )
             batches = outputs["batches"]
             results.append(outputs["results"])

@@ -108,7 +108,7 @@ class Gates(Settings):
             for name in sorted(was.keys() & now.keys()):
                 if was[name] != now[name]:
                     yield f"{name} was {was[name]} and is {now[name]} (allow_lost_features)"
-        for name in ("split", "split_key") if not self.allow_split_change else ():
+        for name in ("split", "split_key", "split_by") if not self.allow_split_change else ():
             if (before := old.options.get(name)) != (after := new.options.get(name)):
                 yield f"{name} changed from {before} to {after} (allow_split_change)"
 

@@ -59,10 +59,16 @@ def permute(serials: Orders, seed: int) -> Orders:
 class Spiller:
     """Takes the batches of one chunk, in order."""
 
-    def __init__(self, seed: int | None, dedupe: bool, files: int = 0) -> None:
-        """Without a ``seed``, the records keep the order of the input. ``files`` counts that."""
-        self._position_bits = min(_POSITION_BITS, 64 - max(0, files - 1).bit_length())
-        self._seed, self._dedupe = seed, dedupe
+    def __init__(
+        self, seed: int | None, dedupe: bool, files: int = 0, is_flat_mapped: bool = False
+    ) -> None:
+        """Without a ``seed``, the records keep the order of the input. ``files`` counts that.
+
+        A user's function may make more rows of a document than that has bytes.
+        """
+        most = _POSITION_BITS + _CHILD_BITS * is_flat_mapped
+        self._position_bits = min(most, 64 - max(0, files - 1).bit_length())
+        self._seed, self._dedupe, self._is_flat_mapped = seed, dedupe, is_flat_mapped
         self._held: dict[str, list[_Part]] = collections.defaultdict(list)
         self._size = 0
 
@@ -71,7 +77,7 @@ class Spiller:
             ids = dataclasses.replace(batch.ids, keys=None)
             ids = ids if len(indexes) == len(batch.rows) else ids.take(indexes)
             examples = Examples(list(examples.records), examples.labels)
-            serials = _serials(ids, batch.id.chunk, self._position_bits)
+            serials = _serials(ids, batch.id.chunk, self._position_bits, self._is_flat_mapped)
             self._held[split].append(_Part(examples, ids, serials))
             self._size += sum(map(len, examples.records)) + _ROW_BYTES * len(examples)
         if self._size >= TABLE_BYTES:
@@ -110,19 +116,21 @@ class _Part(NamedTuple):
     serials: Orders
 
 
-def _serials(ids: RowIds, chunk: int, position_bits: int) -> Orders:
+def _serials(ids: RowIds, chunk: int, position_bits: int, is_flat_mapped: bool = False) -> Orders:
     positions = ids.positions
     # The rows that one document became follow it one by one.
     ordinals = np.arange(len(positions)) - np.searchsorted(positions, positions)
-    if ids.measure == "row" and ids.children is not None:
+    shift = 0
+    if is_flat_mapped or (ids.measure == "row" and ids.children is not None):
         # A document has more bytes than pictures, but row numbers leave no room between them.
         if ordinals.max() >> _CHILD_BITS:
             raise ShardwrightError(
                 f"{ids.path}: a row is past the limit of {2**_CHILD_BITS:,} records for a sort."
             )
-        positions = positions << _CHILD_BITS
+        shift = _CHILD_BITS
+    positions = positions << shift
     if positions[-1] >> position_bits:
-        limit = f"{2 ** (position_bits - 40):g} TiB"
+        limit = f"{2 ** (position_bits - shift - 40):g} TiB"
         raise ShardwrightError(f"{ids.path} is past the limit of {limit} for a shuffled file.")
     if ids.file and ids.file.index >> (64 - position_bits):
         raise ShardwrightError("there are more files than when the job was made. Make it again.")

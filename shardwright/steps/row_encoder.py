@@ -58,6 +58,9 @@ def _features(row: Mapping[Any, Any]) -> Features:
     features: Features = {}
     for name, value in row.items():
         try:
+            if (feature := _as_it_is(value)) is not None and _check_name(name) not in features:
+                features[name] = feature
+                continue
             _check_name(name)
             for path, item in fields.flatten({name: as_builtin(value)}).items():
                 if (feature := _feature(item)) is not None:
@@ -69,6 +72,15 @@ def _features(row: Mapping[Any, Any]) -> Features:
         except (ValueError, TypeError) as error:
             raise MisfitError(f"{name}: {error}") from None
     return features
+
+
+def _as_it_is(value: Any) -> Any:
+    """A quick way for the commonest values. None for any other."""
+    if (kind := type(value)) is float:
+        return value if abs(value) <= LARGEST_FLOAT else None
+    if kind is bytes or (kind is int and value in INT64_RANGE):
+        return value
+    return value.encode() if kind is str and value.isascii() else None
 
 
 def _check_name(name: Any) -> str:
