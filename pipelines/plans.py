@@ -50,7 +50,7 @@ def look(
             request.patterns = [memory.save(rows, scratch)]
         with terminal.listing():
             listing = request.list(storage, folders.absolute(settings.output))
-        read.selector.store_side_files(scratch, storage)
+        read.selector.store_side_files(scratch, storage, settings.id)
         split_by = conditions.parse_split_by(settings.split_by) if settings.split_by else None
         selecting = read.selector.steps(scratch, settings.id, split_by, settings.maps)
         build = preview.Build(

@@ -107,9 +107,9 @@ class _PlanFn(FlowFn):
         self._request, self._selector = request, selector
 
     def work(self, element: Any, *sides: Any) -> Iterator[Any]:
-        chunks, exact = self._chunks()
+        (chunks, exact), to = self._chunks(), self.destination
         if self._selector.side_files:
-            self._selector.store_side_files(self.destination.scratch_folder, STORAGE)
+            self._selector.store_side_files(to.scratch_folder, STORAGE, to.id)
         reader, ready = Reader(self._request.options, STORAGE.open), []
         for file, group in itertools.groupby(chunks, lambda pair: pair[0].spans[0].file):
             if len(own := [element for _, element in group]) > 1 and reader.must_align(file, exact):

@@ -131,11 +131,6 @@ def recheck_pictures(batches: beam.PCollection, found: Flow) -> beam.PCollection
 
 def apply(name: str, applied: Step, destination: Destination) -> beam.PTransform:
     destination.note_step(name, lambda: applied)
-    return apply_once(name, applied, destination)
-
-
-def apply_once(name: str, applied: Step, destination: Destination) -> beam.PTransform:
-    """For a step that the pass of ``--stratify`` does not take."""
     return name >> beam.ParDo(_StepFn(destination, name, applied)).with_output_types(Batch)
 
 

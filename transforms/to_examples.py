@@ -63,5 +63,5 @@ class BatchesToExamples(beam.PTransform):
         if self.labels:
             batches |= steps.apply("CheckLabels", self.labels, destination)
         if self.splits:
-            batches |= steps.apply_once("Split", self.splits, destination)
+            batches |= steps.apply("Split", self.splits, destination)
         return batches

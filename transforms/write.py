@@ -154,6 +154,7 @@ class WriteDataset(beam.PTransform):
         parent = flow.options.get("schema_from") if has_schema or flow.is_flat_mapped else None
         if parent and not settings.id:
             options["id"] = versions.read_manifest(parent, Storage()).options.get("id")
+        schema_from = options.get("schema_from")
         return Specification(
             pipeline=self._command,
             compression=settings.compression,
@@ -169,7 +170,10 @@ class WriteDataset(beam.PTransform):
             inherited=inheritance.of(parent, self._supervisor) if parent else None,
             warnings=flow.boxes.warnings if flow.boxes else (),
             has_boxes=bool(flow.boxes),
-            parent_statistics=inheritance.statistics(options.get("schema_from"), self._supervisor),
+            parent_statistics=inheritance.statistics(schema_from, self._supervisor),
+            parent_features=inheritance.mapped_features(parent, self._supervisor, flow.is_mapped)
+            if parent
+            else {},
         )
 
 

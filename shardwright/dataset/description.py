@@ -8,7 +8,8 @@ from typing import Any
 
 from shardwright.core import boxes, checksums
 from shardwright.core.errors import ShardwrightError
-from shardwright.core.stats import Stats
+from shardwright.core.example import FeatureType
+from shardwright.core.stats import FeatureStats, Stats
 from shardwright.core.step import EXCLUDED
 from shardwright.core.wording import some
 from shardwright.dataset import (
@@ -63,6 +64,8 @@ class Specification:
     """Whether the records have the features of `boxes`. ``classes`` are then their label map."""
     parent_statistics: bytes | None = None
     """The content of `manifest.PARENT_STATISTICS`."""
+    parent_features: Mapping[str, FeatureType] = dataclasses.field(default_factory=dict)
+    """If a user's function made those of the dataset of ``--schema-from``: their types."""
 
 
 def describe(
@@ -88,6 +91,10 @@ def describe(
     warnings += [f"no record has {name}" for name in spec.named_features if name not in features]
     if spec.picture and (picture := features.get(spec.picture)) and picture.missing:
         warnings.append(f"some records lack {spec.picture}, so it is loaded as plain bytes")
+    if spec.parent_features and (
+        new := sorted(features.keys() - spec.parent_features.keys() - {spec.options.get("id")})
+    ):
+        warnings.append(f"the dataset of --schema-from has no {some(new)}")
     if spec.options.get("exclude") and not total.counts[EXCLUDED]:
         warnings.append("--exclude lists no row of the input. Check the list, and --on.")
     of_chunks = (line for result in found for line in result.stats.warnings)
@@ -249,5 +256,19 @@ def _features(stats: Stats, spec: Specification) -> dict[str, manifest.Feature]:
             range=found.range,
             picture=name == spec.picture and found.present == stats.encoded,
         )
-        for name, found in stats.features.items()
+        for name, found in _as_in_parent(stats.features, spec.parent_features).items()
     }
+
+
+def _as_in_parent(
+    own: Mapping[str, FeatureStats], parent: Mapping[str, FeatureType]
+) -> Mapping[str, FeatureStats]:
+    """With those that no record has, as after a schema. Raises if one has another type."""
+    for name in own.keys() & parent.keys():
+        if own[name].type not in (None, parent[name]):
+            raise ShardwrightError(
+                f"{name} is {own[name].type} here, and {parent[name]} in the dataset of "
+                "--schema-from. Have your function give it that type."
+            )
+    lacking = {name: FeatureStats(kind, (), 0) for name, kind in parent.items()}
+    return dict(sorted({**lacking, **own}.items())) if parent else own

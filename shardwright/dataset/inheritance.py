@@ -1,6 +1,7 @@
 """What a dataset keeps of the one that ``--schema-from`` names."""
 
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.core.example import FeatureType
 from shardwright.core.examples import DEFAULT_SPLIT
 from shardwright.dataset import manifest, model_inputs, versions
 from shardwright.dataset.commit import Supervisor
@@ -14,6 +15,28 @@ def of(parent: str, supervisor: Supervisor | None) -> Inherited:
     """A nightly version is data to train on, so it gains the masks that its gaps need."""
     dataset = versions.read_manifest(parent, Storage())
     return model_inputs.to_inherit(dataset, may_grow=_is_earlier_version(parent, supervisor))
+
+
+def mapped_features(
+    parent: str, supervisor: Supervisor | None, is_mapped: bool
+) -> dict[str, FeatureType]:
+    """The features that a user's function gave the parent, which the schema does not ensure.
+
+    Raises unless this build has a function too. The gates see to a nightly version.
+    """
+    dataset = versions.read_manifest(parent, Storage())
+    if not dataset.input_columns or _is_earlier_version(parent, supervisor):
+        return {}
+    if not is_mapped:
+        options = {"--map-batches": "map_batches", "--map": "map"}
+        flags = [
+            f"{flag} {f}" for flag, key in options.items() for f in dataset.options.get(key, ())
+        ]
+        raise UsageError(
+            f"--schema-from {parent}: that dataset's features were made by "
+            f"{' '.join(flags) or 'a step of your own'}. Give this build the same."
+        )
+    return {name: feature.type for name, feature in dataset.features.items()}
 
 
 def statistics(parent: str | None, supervisor: Supervisor | None) -> bytes | None:

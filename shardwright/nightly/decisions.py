@@ -26,12 +26,16 @@ from shardwright.steps.mapping.user_code import UserFunction
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
+# A version has a copy of its statistics, but no shard depends on it.
+_PARENT = "the dataset of schema_from"
 # Under these options a table has other columns, so the current version's schema cannot be kept.
 _SHAPE_OF_A_TABLE = (
     "feature",
     "drop",
     "target",
     "id",
+    "where",
+    "sample",
     "join",
     "on",
     "join_prefix",
@@ -122,6 +126,9 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     basis = reuse.basis(pipeline, settings, listed) | selector(reading).digests(storage)
     functions = map(UserFunction.of, [*settings.map_batches, *settings.map])
     basis["map_digest"] = [function.digest for function in functions] or None
+    if reading.schema_from:
+        parent = versions.read_manifest(reading.schema_from, storage)
+        basis |= {"the columns of schema_from": parent.columns_read, _PARENT: parent.fingerprint}
     last = outdated = None
     plan: reuse.Plan | None = reuse.Plan("there is no version yet")
     if pointer.newest and pointer.current:
@@ -168,7 +175,8 @@ def _plan(
     old, index, folder = last
     if full or not index:
         return reuse.Plan(full or f"the last version has no usable {reuse_index.NAME}")
-    if changed := reuse.changes(index.basis, basis):
+    changed = reuse.changes(index.basis, basis)
+    if changed and changed != [_PARENT]:
         return reuse.Plan(f"{some(changed)} changed")
     sizes = folder.list()
     whole = old.files <= sizes.keys() and old.sizes.items() <= sizes.items()
@@ -176,11 +184,10 @@ def _plan(
     after = [reuse.Identity.of(file.path, found[file.path], file.partition) for file in files]
     if settings.limit and old.statistics["documents"] >= settings.limit:
         after = after[: len(before)]  # The files after these are not read.
-    if before == after and whole:
+    if before == after and whole and not changed:
         return None
-    cause = (
-        reuse.what_changed(old, files, found) if before != after else "the last version is damaged"
-    )
+    cause = f"{_PARENT} changed" if whole else "the last version is damaged"
+    cause = reuse.what_changed(old, files, found) if before != after else cause
     if option := reuse.obstacle(settings):
         return reuse.Plan(f"{cause}, and under {option} every shard depends on all files")
     return reuse.Plan(cause, reuse.match(old, index, sizes, after))

@@ -10,6 +10,7 @@ from shardwright.core.errors import UsageError
 from shardwright.planning import picture_weights
 from shardwright.planning.table_settings import PathSettings, ReadSettings, TextSettings
 from shardwright.sources import inputs, named_splits, registry
+from shardwright.sources.detection import annotations
 from shardwright.sources.listing import Listing
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions, Search, Source
@@ -101,18 +102,23 @@ def selector(settings: ReadSettings) -> Selector:
         [folders.join(os.getcwd(), path) for path in paths]
         for paths in (settings.exclude, settings.join)
     )
+    source = registry.SOURCES.get(settings.format or "")
     named = map(fields.parse_feature, settings.feature)
     return Selector(
         where=settings.where,
         exclude=exclude,
         join=next(iter(join), None),
         on=settings.on,
+        exclude_on=settings.exclude_on,
         unmatched=settings.unmatched,
         join_prefix=settings.join_prefix,
         sample=settings.sample,
         split_key=settings.split_key,
         stated={each.path: each.kind for each in named if each.kind},
         has_schema=bool(settings.schema_from),
+        alias=annotations.SOURCE_ID
+        if source and issubclass(source, annotations.AnnotationSource)
+        else None,
     )
 
 

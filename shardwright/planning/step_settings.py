@@ -72,6 +72,9 @@ class RowSettings(Settings):
     on: Annotated[str, AfterValidator(_on)] | None = option(
         None, "FIELD|OURS=THEIRS", "the key of --join and --exclude (default: the id)"
     )
+    exclude_on: Annotated[str, AfterValidator(_on)] | None = option(
+        None, "FIELD|OURS=THEIRS", "the key of --exclude, if it is not that of --join"
+    )
     unmatched: Annotated[Literal["reject", "keep", "drop"], ANY_CASE] = option(
         "reject", "reject|keep|drop", "what becomes of a row that --join has no match for"
     )
@@ -87,6 +90,8 @@ class RowSettings(Settings):
     def _check_join(self) -> Self:
         if self.on and not (self.join or self.exclude):
             raise UsageError("--on names the key of --join or --exclude, and needs one of them.")
+        if self.exclude_on and not self.exclude:
+            raise UsageError("--exclude-on needs --exclude.")
         if not self.join and (self.join_prefix or self.unmatched != "reject"):
             raise UsageError(
                 f"--{'join-prefix' if self.join_prefix else 'unmatched'} needs --join."

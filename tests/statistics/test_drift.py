@@ -54,6 +54,15 @@ def test_the_share_is_the_distance():
     assert drifts(old, new) == pytest.approx({"normal": 0.197, "kind": 0.2, "flag": 0.5}, abs=0.02)
 
 
+def test_a_recoded_column_of_many_rare_categories_shows():
+    old, new = ({"code": [f"{letter}{n % 100}".encode() for n in range(1000)]} for letter in "zZ")
+    assert drifts(old, new)["code"] > 0.99
+    random = np.random.default_rng(0)
+    for sizes in [(1000, 1000), (3000, 200), (100, 2000)] * 10:
+        old, new = ({"code": [b"%d" % n for n in random.integers(0, 300, k)]} for k in sizes)
+        assert not drifts(old, new)
+
+
 def test_a_few_rows_in_another_unit_show():
     fares = np.random.default_rng(0).uniform(5, 50, 930)
     found = drifts({"fare": fares[:900]}, {"fare": np.append(fares[:900], fares[900:] * 100)})

@@ -11,8 +11,9 @@ from apache_beam.transforms.window import GlobalWindows
 from shardwright.core.batch import Batch, pick
 from shardwright.shuffle import layout, spilling
 from shardwright.sources.bson.source import BsonSource
-from shardwright.steps import documents, functions, splitting, to_examples
+from shardwright.steps import documents, splitting, to_examples
 from shardwright.steps.column_types.apply_schema import ApplySchema
+from shardwright.steps.mapping import functions
 from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.steps.pictures.recheck import RecheckPictures
 from shardwright.tfrecord.shard_writer import ShardSeries

@@ -8,6 +8,7 @@ import apache_beam as beam
 import pytest
 from PIL import Image
 
+import shardwright
 from pipelines import detection, images, table
 from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.steps.pictures import pictures
@@ -201,6 +202,36 @@ def test_an_id_is_kept_whatever_the_schema_says(files, build_table, tmp_path):
     assert built.options["id"] == "id"
     with pytest.raises(ShardwrightError, match=r"--id ID: there is no such column.* mean id"):
         build_table(files["orders"], "wrong", id="ID")
+
+
+def test_the_id_is_the_default_key_of_both_tables(save, build_table, tmp_path):
+    side = save("b.csv", "pk,id,w\n1,2,one\n2,1,two\n")
+    build_table(save("a.csv", "pk\n1\n2\n"), id="pk", join=side)
+    assert [row["w"] for row in rows(tmp_path / "out", "")] == [b"one", b"two"]
+
+
+def test_a_test_set_is_held_to_what_a_function_made_of_its_parent(save, build_table, tmp_path):
+    code = "def f(r): return r | {'half': r['x'] / 2}\ndef g(r): return r | {'half': 'a'}"
+    steps, parent = save("steps.py", code), tmp_path / "train"
+    build_table(save("a.csv", "x,y,z\n2,0,1\n6,1,\n"), "train", map=f"{steps}:f", target="y")
+    unseen = save("b.csv", "x\n10\n")
+    with pytest.raises(UsageError, match=r"made by --map .*steps.py:f. Give this build the same"):
+        build_table(unseen, schema_from=parent)
+    with pytest.raises(ShardwrightError, match="half is bytes here, and float in the dataset"):
+        build_table(unseen, schema_from=parent, map=f"{steps}:g")
+    build_table(unseen, schema_from=parent, map=f"{steps}:f")
+    data = shardwright.open(tmp_path / "out", standardize=True)
+    batch = {name: values.tolist() for name, values in data.collate([data[0]]).items()}
+    assert batch == {"half": [3], "x": [3], "z": [0], "z_present": [False]}
+
+
+def test_a_night_follows_the_dataset_of_its_schema(save, build_table, rebuild, tmp_path):
+    recipe = 'pipeline = "table"', 'inputs = "b.csv"', 'output = "out"', 'schema_from = "parent"'
+    save("b.csv", "x\n1\n")
+    for mean, reused in (5, 0), (50, 1):
+        build_table(save("a.csv", f"x\n{mean}\n"), "parent", overwrite=True)
+        assert rebuild(*recipe).reused == reused
+        assert shardwright.Preprocessor.of(tmp_path / "out").means == {"x": mean}
 
 
 def test_an_edit_to_a_list_a_table_or_the_code_reaches_reused_work(save, rebuild):

@@ -69,6 +69,12 @@ def test_a_batch_may_lose_gain_and_reorder_rows(mapped):
     assert (found.column("twice"), found.keys) == ([2, 4, 6, 8, 10], list("12345"))
 
 
+def test_whole_numbers_with_a_gap_come_back_from_pandas(save, select):
+    through_pandas = MapBatches(lambda batch: batch.to_pandas()).step
+    found = select(save("t.csv", f"n,x\n{2**53 + 1},a\n,b\n"), [through_pandas])
+    assert found.rows == [{"n": 2**53 + 1, "x": "a"}, {"n": None, "x": "b"}]
+
+
 def test_only_the_rows_on_which_a_batch_fails_are_rejects(mapped):
     def invert(batch):
         large = pc.if_else(pc.equal(batch["_id"], 5), 1e300, 1.0)

@@ -32,6 +32,29 @@ def test_an_object_id_matches_its_hex_text(save, select, spell):
     assert select(main, exclude=save("ids.txt", spell(IDS[1]))).column("_id") == IDS[::2]
 
 
+def test_codes_that_look_like_numbers_stay_apart(save, select):
+    main = save("a.csv", "id\n250.1\n250.10\nV10\n7.0\n7\nNA\n")
+    side = save("b.csv", "id,y\n250.10,1\n250.1,2\n7,3\n")
+    assert select(main, join=side, unmatched="keep").column("y") == [2, 1, None, 3, 3, None]
+    found = select(main, exclude=save("ids.txt", "250.10\n7\nNA"), feature="id:text")
+    assert found.column("id") == ["250.1", "V10", "7.0"]
+
+
+def test_a_date_matches_its_text(save, select):
+    days = [datetime.datetime(2024, 1, 1), datetime.datetime(2024, 1, 2, 12)]
+    main = save("a.parquet", encoded([{"day": day} for day in days], "parquet"))
+    side = save("b.csv", "day,y\n2024-01-02 13:00+01:00,2\n2024-01-01,1\n")
+    assert select(main, join=side, on="day").column("y") == [1, 2]
+
+
+def test_each_row_has_its_own_default_key_and_a_list_may_have_another(save, select):
+    rows = [{"_id": 9, "id": 1, "user": 1}, {"id": 2, "user": 1}, {"id": 3, "user": 2}]
+    main, listed = save("a.jsonl", encoded(rows, "jsonl")), save("ids.txt", "1\n2")
+    assert select(main, exclude=listed).column("id") == [1, 3]
+    users = {"join": save("b.csv", "user,age\n1,10\n2,20"), "on": "user"}
+    assert select(main, exclude=listed, exclude_on="id", **users).column("age") == [20]
+
+
 def test_rows_without_a_match(save, select):
     main, side = save("a.csv", "id,x\n1,a\n2,b\n,c\n"), save("b.csv", "id,y\n1,5\n,6\n")
     found = select(main, join=side)
@@ -109,6 +132,7 @@ def test_a_prefix_tells_columns_apart(save, select):
         ("ids", '\ufeff 2 \r\n\r\n"4",\r\n'),
         ("ids.txt", "id\r2.0\r4\r2\r"),
         ("ids.csv", "2\n4\n"),
+        ("ids.txt", "# Asked for in May\n2  # Ann\n4"),
         ("ids.csv", "why;id\nasked;2\nspam;4\n"),
         ("ids.txt", "why\tid\nasked\t2\nspam\t4\n"),
         ("ids.parquet", encoded([{"gone": 2}, {"gone": 4}], "parquet")),
@@ -130,7 +154,11 @@ def test_several_lists_an_empty_one_and_another_key(save, select):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("1\n2".encode("utf-16"), "as UTF-8"), ("1," * 6000, "one key a line")],
+    [
+        ("1\n2".encode("utf-16"), "as UTF-8"),
+        ("1," * 6000, "one key a line"),
+        ("1\n2, 3", "several keys"),
+    ],
 )
 def test_a_list_that_would_match_nothing_is_refused(save, select, content, message):
     with pytest.raises(ShardwrightError, match=message):

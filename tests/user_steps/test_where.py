@@ -36,6 +36,7 @@ def test_values_compare_by_their_type_in_every_format(save, select, format):
         ("day<2024-01-01", [1]),
         ("day>=2024/1/1", [2, 4]),
         ("day>2024-01-01T00:30+01:00", [2, 4]),
+        ("day!=2024/1/1", [1, 4]),
         ("ok>false", [1, 4]),
         (f"big>{2**53}", [2]),
         (["price>5", "price<50"], [1, 2]),
@@ -82,6 +83,10 @@ def test_lists_nested_fields_and_float32(save, select):
     assert select(save("t.jsonl", encoded(rows, "jsonl")), where="a.v>5").column("n") == [1]
     pq.write_table(pa.table({"v": pa.array([0.1, 0.2], pa.float32())}), file := io.BytesIO())
     assert len(select(save("t.parquet", file.getvalue()), where="v<=0.1").rows) == 1
+    assert len(select(save("t.parquet", file.getvalue()), where="v!=0.1").rows) == 1
+    assert select(save("t.csv", "v\n1.1\n1.10"), where="v!=1.1", feature="v:text").column("v") == [
+        "1.10"
+    ]
 
 
 def test_filtered_rows_decide_no_type_and_the_limit_comes_first(save, select):

@@ -23,6 +23,9 @@ _FALSE_ALARMS = 0.001
 _CENTURY = (946_684_800, 4_102_444_800)
 _NAME_OF_AN_ID = re.compile(r"(^|[^A-Za-z])(id|Id|ID)$|[a-z](Id|ID)$")
 _LONGEST_QUOTE = 40
+# How often a value comes, to count as recoded. A rarer one may be one product's with its pictures,
+# and a commoner one shows by itself.
+_RECODED = range(5, 100)
 
 
 class Change(NamedTuple):
@@ -49,6 +52,9 @@ def drifts(old: Side, new: Side) -> dict[str, Change]:
         chance, change = _Chance(before, after, len(names)), None
         if before.texts and after.texts:
             change = _of_texts(before.texts, after.texts, chance)
+            if not (before.texts.error or after.texts.error or _NAME_OF_AN_ID.search(name)):
+                recoded = _of_recoding(before.texts, after.texts, chance)
+                change = max(filter(None, [change, recoded]), default=None)
         elif before.numbers and after.numbers:
             is_exempt = name != new.dataset.target and _moves_on(
                 name, before.numbers, after.numbers
@@ -133,6 +139,28 @@ def _of_texts(old: Texts, new: Texts, chance: _Chance) -> Change | None:
     most = int(np.abs(moved).argmax())
     words = (f"{values[most][:_LONGEST_QUOTE]!r} in {s[most]:.1%}" for s in (old_least, new_least))
     return Change(float(max(moved[moved > 0].sum(), -moved[moved < 0].sum())), *words)
+
+
+def _of_recoding(old: Texts, new: Texts, chance: _Chance) -> Change | None:
+    """The share of the values that only one dataset has, of which each may be too rare to tell.
+
+    By chance, a value that comes n times in all is only in a dataset with a share p of the items
+    in p ** n of the cases. Bernstein's inequality bounds how far the sum strays from that.
+    """
+    sides = [dict(zip(each.values, each.counts.tolist(), strict=True)) for each in (old, new)]
+    values = sorted({*old.values, *new.values})
+    counts = np.array([[side.get(value, 0) for value in values] for side in sides])
+    totals, items = counts.sum(axis=0), np.array([chance.old.items, chance.new.items])
+    is_used, shares = (totals >= _RECODED.start) & (totals < _RECODED.stop), [0.0]
+    for own, size in zip(counts[:, is_used], items, strict=True):
+        times = totals[is_used]
+        odds = (size / items.sum()) ** times
+        excess = float((times * ((own == times) - odds)).sum())
+        spread = (times**2 * odds * (1 - odds)).sum() + times.max(initial=0) * excess / 3
+        needed = math.log(2 * chance.features / _FALSE_ALARMS)
+        shares.append(excess / size if excess > 0 and excess**2 > 2 * needed * spread else 0.0)
+    words = (f"{(own == totals).sum():,} values of its own" for own in counts)
+    return Change(float(max(shares)), *words) if max(shares) else None
 
 
 def _shares_of(values: list[str], texts: Texts, total: int) -> tuple[Floats, Floats]:

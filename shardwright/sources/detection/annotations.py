@@ -26,9 +26,9 @@ from shardwright.core.field_values import LARGEST_FLOAT
 from shardwright.core.fields import PICTURE
 from shardwright.sources.source import Source
 
-FILE = "file"
+FILE, SOURCE_ID = "file", "source_id"
 EDGES = ("xmin", "ymin", "xmax", "ymax")
-_RESERVED = {PICTURE, "source_id", "width", "height", "attributes", "relative", "repairs", "fault"}
+_RESERVED = {PICTURE, SOURCE_ID, "width", "height", "attributes", "relative", "repairs", "fault"}
 _FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "no": 0, "none": 0, "unspecified": 0}
 _FLAGS |= {"1": 1, "1.0": 1, "true": 1, "yes": 1}
 

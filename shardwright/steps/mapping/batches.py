@@ -1,6 +1,7 @@
 """``--map-batches``: calls a user's function on whole Arrow record batches."""
 
 import dataclasses
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -35,7 +36,7 @@ class MapBatches:
             )
         numbers = np.delete(np.arange(len(given)), list(rejected))
         table = arrow_batches.from_columns(given.take(numbers))
-        table = table.append_column(ORIGIN, pa.array(numbers))
+        table = _for_pandas(table).append_column(ORIGIN, pa.array(numbers))
         with calls.PRINTS.to_stderr():
             parts = list(self._call(calls.loaded(self.function), table, rejected))
         made, origins = self._in_order(parts)
@@ -109,6 +110,15 @@ class MapBatches:
             order = np.argsort(origins, kind="stable")
             table, origins = table.take(order), origins[order]
         return table.drop_columns(ORIGIN), origins
+
+
+def _for_pandas(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Has ``to_pandas`` give nullable integers, and not floats in each batch with a gap."""
+    kind = {"pandas_type": "int64", "numpy_type": "Int64", "metadata": None}
+    names = (field.name for field in rows.schema if field.type == pa.int64())
+    columns = [{"name": name, "field_name": name, **kind} for name in names]
+    described = {"index_columns": [], "column_indexes": [], "columns": columns}
+    return rows.replace_schema_metadata({"pandas": json.dumps(described)})
 
 
 def _as_columns(batch: Batch) -> tuple[Columns, dict[int, str]]:

@@ -8,6 +8,8 @@ import contextlib
 import dataclasses
 import decimal
 import functools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from shardwright.sources import keys
 from shardwright.sources.csv import spelling
 from shardwright.sources.rows import Rows
 
-_IN_ARROW = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+_IN_ARROW = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal", "==": "equal"}
 _LONGEST_SHOWN = 60
 
 
@@ -44,14 +46,22 @@ def evaluate(rows: Rows, condition: Condition, stated: Kind | None = None) -> Ve
     if sign == "=":
         return Verdict(keys.matching(rows, {field: values})[: len(rows)])
     if sign == "!=":
-        return Verdict(~keys.matching(rows, {field: (*values, "")})[: len(rows)])
-    cells, bound = keys.as_written(rows.cells(field)), _Bound(sign, values[0], stated)
+        is_text = stated in ("text", "binary")
+        is_out = keys.matching(rows, {field: ("",) if is_text else (*values, "")})[: len(rows)]
+        for value in filter(None, values):
+            if not (bound := _Bound("==", value, stated)).is_word:
+                is_out |= _compared(rows, field, bound).matches
+        return Verdict(~is_out)
+    return _compared(rows, field, _Bound(sign, values[0], stated))
+
+
+def _compared(rows: Rows, field: str, bound: "_Bound") -> Verdict:
+    cells = keys.as_written(rows.cells(field))
     verdict = Verdict(np.zeros(len(rows.positions), bool), has_text=not bound.is_word)
     if len(cells.items):
         found = _at_once(cells, bound, verdict)
-        verdict.matches[
-            cells.owners[_one_by_one(cells, bound, verdict) if found is None else found]
-        ] = True
+        found = _one_by_one(cells, bound, verdict) if found is None else found
+        verdict.matches[cells.owners[found]] = True
     verdict.misfits = {row: cause for row, cause in verdict.misfits.items() if row < len(rows)}
     verdict.matches[list(verdict.misfits)] = False
     verdict.matches = verdict.matches[: len(rows)]
@@ -62,7 +72,8 @@ class _Bound:
     """What values are compared with, as each type that it can be read as."""
 
     def __init__(self, sign: str, text: str, stated: Kind | None) -> None:
-        self.sign, self.holds, self.text = sign, ORDERINGS[sign], text
+        self.sign, self.text = sign, text
+        self.holds: Callable[[Any, Any], Any] = ORDERINGS.get(sign, operator.eq)
         self.is_text = stated in ("text", "binary")
         self.is_number = stated in ("int", "float", "bool")
         truth = {"false": 0, "true": 1}.get(text.lower())

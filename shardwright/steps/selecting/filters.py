@@ -17,43 +17,38 @@ from shardwright.sources import keys
 from shardwright.sources.rows import Rows
 from shardwright.steps.selecting import comparisons, fates, lookup_keys
 from shardwright.steps.selecting.key_index import ABSENT, KeyIndex
+from shardwright.steps.selecting.lookup_keys import Key
 
 # Not the seed of the splits, so that a sample has its share of each. Never change it.
 _SAMPLE_SEED = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Key:
-    """The field of the input that ``--on`` names, or else the id."""
-
-    on: str | None
-    id: str | None = None
-
-    def of(self, batch: Batch, result: Result) -> tuple[str, Indexes, pa.Array]:
-        """The field's name, and `lookup_keys.of_field`. A picture's id may be its file's name."""
-        rows, names = batch.rows, batch.ids.names
-        if self.on:
-            fates.seek(rows, "--on", self.on, result)
-            return self.on, *lookup_keys.of_field(rows, self.on)
-        field = lookup_keys.id_field(rows.paths, self.id)
-        sought = None if field or names else list(rows.paths)
-        result.observed.sought[f"--on {lookup_keys.NO_FIELD_NAMED}"] = sought
-        if field or not names:
-            return field or "id", *lookup_keys.of_field(rows, field or "id")
-        owners = np.flatnonzero([name is not None for name in names])
-        return "file", owners, lookup_keys.of_texts([str(names[at]) for at in owners.tolist()])
-
-
-@dataclasses.dataclass(frozen=True)
 class Exclude:
     listed: KeyIndex
     key: Key
+    alias: str | None = None
+    """A field by which a row may be listed too."""
 
     def __call__(self, batch: Batch) -> Result:
-        result, kept = Result(None), np.ones(len(batch.rows), bool)
-        _, owners, found = self.key.of(batch, result)
-        kept[owners[self.listed.find(found) != ABSENT]] = False
+        rows, result = batch.rows, Result(None)
+        found = [self.key.of(batch, result)]
+        found += [lookup_keys.of_field(rows, self.alias)] if self.alias else []
+        if not rows.are_documents and len(found[0][0]) < len(rows):
+            found += map(functools.partial(_as_spelled, rows), self.key.fields(rows.paths)[:1])
+        kept = np.ones(len(rows), bool)
+        for owners, texts in found:
+            kept[owners[self.listed.find(texts) != ABSENT]] = False
         return _filtered(batch, kept, EXCLUDED, result)
+
+
+def _as_spelled(rows: Rows, field: str) -> tuple[Indexes, pa.Array]:
+    """The cells that were read as gaps, since a key may be spelled ``NA``."""
+    documents = rows.documents()
+    gaps = np.setdiff1d(np.arange(len(rows)), rows.cells(field).rows)
+    return gaps, lookup_keys.of_texts(
+        [str(documents[row].get(field) or "") for row in gaps.tolist()]
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,8 +15,8 @@ from shardwright.core.wording import some
 from shardwright.sources.arrow_rows import ArrowRows
 from shardwright.sources.rows import Rows
 from shardwright.steps.selecting import fates, lookup_keys
-from shardwright.steps.selecting.filters import Key
 from shardwright.steps.selecting.key_index import ABSENT
+from shardwright.steps.selecting.lookup_keys import Key
 from shardwright.steps.selecting.side_table import SideTable
 
 UNMATCHED = "unmatched"
@@ -43,7 +43,7 @@ class Join:
                 "To tell them apart, pass --join-prefix, as in --join-prefix new_."
             )
         result.observed.warnings += self.table.warnings
-        field, owners, keys = self.key.of(batch, result)
+        owners, keys = self.key.of(batch, result)
         single = lookup_keys.single(owners, len(rows))
         numbers = np.full(len(rows), ABSENT)
         numbers[owners[single]] = self.table.index.find(keys.take(single))
@@ -55,6 +55,7 @@ class Join:
             result.left_out[f"{FILTERED}--join"] = lacking
         elif len(lacking):
             known = dict(zip(owners[single].tolist(), keys.take(single).to_pylist(), strict=True))
+            field = next(iter(self.key.fields(rows.paths)), self.key.field or "id")
             causes = {row: self._cause(field, known.get(row)) for row in lacking.tolist()}
             result.rejects = fates.rejects(batch, causes)
         own = fates.kept(rows, kept, exactly=True)

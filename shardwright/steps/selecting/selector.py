@@ -10,9 +10,10 @@ from shardwright.core.fields import Kind
 from shardwright.core.step import Step
 from shardwright.steps import mapped_files
 from shardwright.steps.selecting import key_index, side_files, side_table
-from shardwright.steps.selecting.filters import Exclude, Key, Sample, Where
+from shardwright.steps.selecting.filters import Exclude, Sample, Where
 from shardwright.steps.selecting.join import Join
 from shardwright.steps.selecting.key_index import KeyIndex
+from shardwright.steps.selecting.lookup_keys import Key
 from shardwright.steps.selecting.side_table import SideTable
 from shardwright.steps.selecting.split_by import TakeSplits
 from shardwright.storage import Storage
@@ -27,6 +28,7 @@ class Selector:
     exclude: Sequence[str] = ()
     join: str | None = None
     on: str | None = None
+    exclude_on: str | None = None
     unmatched: str = "reject"
     join_prefix: str = ""
     sample: float | None = None
@@ -35,6 +37,8 @@ class Selector:
     """The types that ``--feature`` gives, by path."""
     has_schema: bool = False
     """Whether ``--schema-from`` was given."""
+    alias: str | None = None
+    """A field that the format has beside the id, and by which a row may be listed too."""
     name: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
     """Of its files in the scratch folder."""
 
@@ -49,19 +53,20 @@ class Selector:
             f"{flag}_digest": side_files.digest(own, storage) for flag, own in named.items() if own
         }
 
-    def store_side_files(self, scratch: Folder, storage: Storage) -> None:
+    def store_side_files(self, scratch: Folder, storage: Storage, id: str | None = None) -> None:
         """One worker does this, before any calls `steps`."""
-        theirs = self.on and self.on.rpartition("=")[2].strip()
         if self.exclude:
             index = key_index.Builder()
             for pattern in self.exclude:
-                for keys in side_files.listed_keys(pattern, theirs, storage):
+                for keys in side_files.listed_keys(
+                    pattern, self._keys(self.exclude_on, id)[1], storage
+                ):
                     index.add(keys)
             with scratch.create(f"{self.name}.excluded") as file:
                 index.write(file)
         if self.join:
             table = side_files.Table("--join", self.join, storage)
-            side_table.store(table, theirs, scratch, self.name)
+            side_table.store(table, self._keys(None, id)[1], scratch, self.name)
 
     def steps(
         self,
@@ -74,14 +79,14 @@ class Selector:
 
         So a row that is left out needs no match. ``id`` is the column that ``--id`` names.
         """
-        key, listed = Key(self.on and self.on.partition("=")[0].strip(), id), list[Step]()
-        join = None
+        listed, join = list[Step](), None
         if self.exclude and scratch:
             index = KeyIndex(mapped_files.read(scratch, f"{self.name}.excluded"))
-            listed.append(Exclude(index, key))
+            key, _ = self._keys(self.exclude_on, id)
+            listed.append(Exclude(index, key, None if key.field else self.alias))
         if self.join and scratch:
             table = SideTable(scratch, self.name)
-            join = Join(table, self.join, key, self.unmatched, self.join_prefix)
+            join = Join(table, self.join, self._keys(None, id)[0], self.unmatched, self.join_prefix)
         added = join.columns if join else ()
         listed += self._filters(added, of_side_table=False)
         if join:
@@ -89,6 +94,16 @@ class Selector:
         if split_by:
             listed.append(TakeSplits(split_by, self.stated.get(split_by.field), not maps_splits))
         return listed
+
+    def _keys(self, exclude_on: str | None, id: str | None) -> tuple[Key, Key]:
+        """The input's, and the side file's."""
+        flag, text = ("--exclude-on", exclude_on) if exclude_on else ("--on", self.on)
+        names: Sequence[str | None] = [name.strip() for name in text.split("=")] if text else [None]
+        ours = Key(flag, names[0], id)
+        ours = dataclasses.replace(
+            ours, is_text=any(self.stated[f] == "text" for f in ours.fields(self.stated))
+        )
+        return ours, dataclasses.replace(ours, field=names[-1])
 
     def _filters(self, added: Sequence[str], of_side_table: bool) -> Iterable[Step]:
         found = conditions.parse_all(self.where)

@@ -11,22 +11,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardwright.core import checksums, fields
+from shardwright.core import checksums, fields, strings
 from shardwright.core.batch import Batch
 from shardwright.core.cells import Cells
 from shardwright.core.chunk import Chunk, Span
 from shardwright.core.errors import ReadError, ShardwrightError, UsageError, naming
 from shardwright.dataset.results import first_reject
-from shardwright.sources import inputs, keys, registry
+from shardwright.sources import inputs, registry
 from shardwright.sources.csv.source import CsvSource
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
 from shardwright.steps.selecting import lookup_keys
+from shardwright.steps.selecting.lookup_keys import Key
 from shardwright.storage import Storage
 from shardwright.storage.folders import is_remote
 
 _LINES_AT_ONCE = 100_000
 _LONGEST_LINE = 10_000
+_SEVERAL_IDS = r"([0-9]+|[0-9a-f]{24})([,; ]+([0-9]+|[0-9a-f]{24}))+"
 _SEPARATOR = r"[,;\t|]"
 
 
@@ -74,56 +76,60 @@ class Table:
             "shardwright table first, and name that dataset."
         )
 
-    def key_field(self, named: str | None, paths: Sequence[str]) -> str:
+    def key_field(self, key: Key, paths: Sequence[str]) -> str:
         """``paths`` are its columns."""
-        if found := named if named in paths else None if named else lookup_keys.id_field(paths):
-            return found
-        cause = fields.unknown("--on", named or lookup_keys.NO_FIELD_NAMED, paths)
-        raise UsageError(f"{self.pattern}: {cause} If the names differ, pass --on OURS=THEIRS.")
+        if found := key.fields(paths):
+            return found[0]
+        cause = fields.unknown(key.flag, key.named, paths)
+        raise UsageError(f"{self.pattern}: {cause} If the names differ, give OURS=THEIRS.")
 
 
-def listed_keys(pattern: str, field: str | None, storage: Storage) -> Iterator[pa.Array]:
-    """The keys of ``--exclude``: a line each, or a table's only column, or its ``field``."""
+def listed_keys(pattern: str, key: Key, storage: Storage) -> Iterator[pa.Array]:
+    """The keys of ``--exclude``: a line each, or a table's only column, or the key's."""
     for file in inputs.find([pattern], storage).files:
         source = registry.by_name(file, None)
         table = Table("--exclude", file.path, storage)
         if source in (None, CsvSource) and not file.gzipped:
             # In a single column, the first line may be a key, and not a header.
-            source = CsvSource if _has_columns(file.path, field, bool(source), storage) else None
+            source = CsvSource if _has_columns(file.path, key, bool(source), storage) else None
         elif file.gzipped and not source:
             raise UsageError(f"--exclude {file.path}: unpack the list first.")
         if source:
-            yield from _of_table(table, field)
+            yield from _of_table(table, key)
         else:
             with naming(file.path):
-                yield from _of_lines(file.path, storage)
+                yield from _of_lines(file.path, key, storage)
 
 
-def _has_columns(path: str, field: str | None, is_named_csv: bool, storage: Storage) -> bool:
+def _has_columns(path: str, key: Key, is_named_csv: bool, storage: Storage) -> bool:
     """A key in a plain list may have a comma, so there the first line must name the key."""
     with storage.open(path) as file:
         head = file.read(_LONGEST_LINE).decode("utf-8-sig", "replace").strip()
     if is_named_csv:
         return bool(re.search(_SEPARATOR, head))
     cells = [cell.strip(' "') for cell in re.split(_SEPARATOR, re.split("[\r\n]", head)[0])]
-    return len(cells) > 1 and bool(field in cells or lookup_keys.id_field(cells))
+    return len(cells) > 1 and bool(key.fields(cells))
 
 
-def _of_table(table: Table, field: str | None) -> Iterator[pa.Array]:
+def _of_table(table: Table, key: Key) -> Iterator[pa.Array]:
     paths = list({path: None for b in table.batches() if len(b.rows) for path in b.rows.paths})
     if paths:
-        path = paths[0] if len(paths) == 1 else table.key_field(field, paths)
-        yield from (lookup_keys.of_field(b.rows, path)[1] for b in table.batches() if len(b.rows))
+        path = paths[0] if len(paths) == 1 else table.key_field(key, paths)
+        yield from (
+            lookup_keys.of_field(b.rows, path, key.is_text)[1]
+            for b in table.batches()
+            if len(b.rows)
+        )
 
 
-def _of_lines(path: str, storage: Storage) -> Iterator[pa.Array]:
+def _of_lines(path: str, key: Key, storage: Storage) -> Iterator[pa.Array]:
     with io.TextIOWrapper(storage.open(path), "utf-8-sig", "surrogateescape") as file:
         lines = iter(lambda: file.readline(_LONGEST_LINE + 1), "")
         while some := list(itertools.islice(lines, _LINES_AT_ONCE)):
-            yield from _meanings(some)
+            yield from _meanings(some, key.is_text)
 
 
-def _meanings(lines: list[str]) -> Iterator[pa.Array]:
+def _meanings(lines: list[str], is_text: bool) -> Iterator[pa.Array]:
     """A line has no type, so ``7.0`` stands for that text and for the number."""
     if max(map(len, lines)) > _LONGEST_LINE:
         raise ReadError(
@@ -133,6 +139,11 @@ def _meanings(lines: list[str]) -> Iterator[pa.Array]:
     if odd := next(itertools.filterfalse(str.isprintable, texts), None):
         raise ReadError(f"{odd[:40]!r} is no key. Save the list as UTF-8, with one key a line.")
     yield (written := lookup_keys.of_texts(texts))
-    bare = pc.utf8_trim(written, "\"',;")
-    for other in bare, keys.of_items(Cells(np.arange(len(bare)), bare, spelled=bare)):
-        yield lookup_keys.normalized(other.filter(pc.not_equal(other, written)))
+    bare = pc.utf8_trim(pc.replace_substring_regex(written, r"\s+#.*", ""), "\"',;")
+    if len(several := bare.filter(strings.matches(bare, _SEVERAL_IDS))):
+        raise ReadError(
+            f"{several[0].as_py()[:40]!r} looks like several keys. Give one key a line."
+        )
+    for as_text in {True, is_text}:
+        other = lookup_keys.of_cells(Cells(np.arange(len(bare)), bare, spelled=bare), as_text)
+        yield other.filter(pc.not_equal(other, written))

@@ -22,6 +22,7 @@ from shardwright.steps.column_types.apply_schema import ApplySchema
 from shardwright.steps.column_types.selection import Selection
 from shardwright.steps.selecting import key_index, lookup_keys
 from shardwright.steps.selecting.key_index import ABSENT, KeyIndex
+from shardwright.steps.selecting.lookup_keys import Key
 from shardwright.steps.selecting.side_files import Table
 from shardwright.storage.folders import Folder
 
@@ -30,19 +31,20 @@ _KEYS, _ROWS, _WARNINGS = ".keys", ".arrow", ".json"
 _BATCH_BYTES = 32_000_000
 
 
-def store(table: Table, field: str | None, folder: Folder, name: str) -> None:
+def store(table: Table, wanted: Key, folder: Folder, name: str) -> None:
     """Reads the table twice, as any: for its types, and for its rows. Raises at a repeated key."""
     found = survey.of_batches(table.batches(), Selection(), None)
     if not found.rows:
         raise ShardwrightError(f"--join {table.pattern} has no rows.")
-    key = table.key_field(field, list(found.seen))
+    key = table.key_field(wanted, list(found.seen))
+    wanted = dataclasses.replace(wanted, field=key)
     selection = Selection(drop=[key])
     schema = _schema(table, found, selection, key)
     cast, index, total = ApplySchema(schema, selection, None), key_index.Builder(), Stats()
     empty = arrow_batches.empty(schema.columns)
     with folder.create(name + _ROWS) as file, pa.ipc.new_file(file, empty.schema) as writer:
         held = []
-        for batch, keyed, keys in _with_keys(table, key, total):
+        for batch, keyed, keys in _with_keys(table, wanted, total):
             batch = table.without_rejects(step.apply(cast, batch, "--join"))
             index.add(keys)
             held.append(arrow_batches.from_columns(batch.rows.take(keyed)))
@@ -53,7 +55,7 @@ def store(table: Table, field: str | None, folder: Folder, name: str) -> None:
     with folder.create(name + _KEYS) as file:
         repeat = index.write(file)
     if repeat:
-        raise _repeated(table, key, repeat)
+        raise _repeated(table, wanted, repeat)
     warnings = [*total.warnings, *(f"{table.pattern}: {line}" for line in schema.warnings)]
     if total.dropped:
         warnings.append(
@@ -80,23 +82,23 @@ def _schema(table: Table, found: survey.Survey, selection: Selection, key: str) 
     return dataclasses.replace(schema, columns=[*schema.columns, *binary])
 
 
-def _with_keys(table: Table, field: str, total: Stats) -> Iterator[tuple[Batch, Indexes, pa.Array]]:
+def _with_keys(table: Table, key: Key, total: Stats) -> Iterator[tuple[Batch, Indexes, pa.Array]]:
     """Each batch, with the rows that have one key, and their keys. ``total`` counts the others."""
     for batch in table.batches():
         total.add(batch.stats)
         if count := len(batch.rows):
-            owners, keys = lookup_keys.of_field(batch.rows, field)
+            owners, keys = lookup_keys.of_field(batch.rows, key.named, key.is_text)
             single = lookup_keys.single(owners, count)
             total.dropped += count - len(single)
             yield batch, owners[single], keys.take(single)
 
 
-def _repeated(table: Table, field: str, numbers: tuple[int, int]) -> ShardwrightError:
+def _repeated(table: Table, key: Key, numbers: tuple[int, int]) -> ShardwrightError:
     """Reads the table once more, for the places of two rows."""
     places, start = [], 0
-    for batch, keyed, keys in _with_keys(table, field, Stats()):
+    for batch, keyed, keys in _with_keys(table, key, Stats()):
         for at in (number - start for number in numbers if 0 <= number - start < len(keys)):
-            key, position = keys[at].as_py(), batch.ids.positions[keyed[at]]
+            text, position = keys[at].as_py(), batch.ids.positions[keyed[at]]
             places.append((batch.ids.path, f"{batch.ids.measure} {position}"))
         if len(places) == len(numbers):
             break
@@ -104,7 +106,7 @@ def _repeated(table: Table, field: str, numbers: tuple[int, int]) -> Shardwright
     (path, first), (other, second) = places
     second = second if other == path else f"{other}: {second}"
     return ShardwrightError(
-        f"{path}: {field} {key[:100]} is repeated, at {first} and at {second}. "
+        f"{path}: {key.named} {text[:100]} is repeated, at {first} and at {second}. "
         "--join needs one row for each key."
     )
 

@@ -54,6 +54,11 @@ class TakeMappedSplits:
         for row, earlier in enumerate(batch.ids.splits or ()):
             found[row] = earlier if found[row] is None and row not in faults else found[row]
         result.splits = found
+        is_there = faults or any(split is not None for split in found)
+        known = batch.rows.cells if isinstance(batch.rows, Columns) else batch.rows[0]
+        result.observed.sought[f"{_FLAG} {self.by.field}"] = (
+            None if is_there else list(map(str, known))
+        )
         result.rejects = [Remark(*each) for each in _causes(self.by, found, faults).items()]
         result.rows = pick(batch.rows, np.flatnonzero(_inside(result)))
         return result
