@@ -41,7 +41,7 @@ class Stratify(beam.PTransform):
 def _tally(
     chunk: Any, to: Destination, read: Callable[..., Iterator[Batch]], *sides: Any
 ) -> Iterator[str]:
-    *makers, _split = to.steps or ()
+    *makers, _split = to.steps or []
     steps = [(name, make()) for name, make in makers]
 
     def through_steps(batch: Batch) -> Batch:
