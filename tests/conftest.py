@@ -14,6 +14,8 @@ os.environ.update(
 )
 for name in "GOOGLE_APPLICATION_CREDENTIALS", "AWS_PROFILE", "AWS_ENDPOINT_URL_S3":
     os.environ.pop(name, None)
+# Otherwise each command under test would compile all our modules anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import apache_beam as beam
@@ -87,6 +88,21 @@ class _Options(PipelineOptions):
     """Beam builds an argument parser for each view, which takes a quarter of a small pipeline."""
 
     view_as = functools.lru_cache(PipelineOptions.view_as)  # All views share their values.
+
+
+_SIGNATURES = {}
+
+
+def _signature(function, inspect=beam.transforms.core.get_signature):
+    """Beam inspects each method of a DoFn many times, which takes a third of a small pipeline."""
+    if not isinstance(function, types.MethodType):
+        return inspect(function)
+    if function.__func__ not in _SIGNATURES:
+        _SIGNATURES[function.__func__] = inspect(function)
+    return _SIGNATURES[function.__func__]
+
+
+beam.transforms.core.get_signature = _signature
 
 
 def local_pipeline(**options):
