@@ -152,8 +152,14 @@ class WriteDataset(beam.PTransform):
         named = [target] if target and not _is_default_target(flow, target) else []
         has_schema = not (flow.is_mapped or (flow.pictures and not flow.options.get("image_path")))
         parent = flow.options.get("schema_from") if has_schema or flow.is_flat_mapped else None
-        if parent and not settings.id:
-            options["id"] = versions.read_manifest(parent, Storage()).options.get("id")
+        inherited, parent_features = None, {}
+        if parent:
+            dataset = versions.read_manifest(parent, Storage())
+            options["id"] = settings.id or dataset.options.get("id")
+            inherited = inheritance.of(dataset, parent, self._supervisor)
+            parent_features = inheritance.mapped_features(
+                dataset, parent, self._supervisor, flow.is_mapped
+            )
         schema_from = options.get("schema_from")
         return Specification(
             pipeline=self._command,
@@ -167,13 +173,11 @@ class WriteDataset(beam.PTransform):
             dedupe=settings.dedupe,
             tfds=settings.tfds,
             options=options,
-            inherited=inheritance.of(parent, self._supervisor) if parent else None,
+            inherited=inherited,
             warnings=flow.boxes.warnings if flow.boxes else (),
             has_boxes=bool(flow.boxes),
             parent_statistics=inheritance.statistics(schema_from, self._supervisor),
-            parent_features=inheritance.mapped_features(parent, self._supervisor, flow.is_mapped)
-            if parent
-            else {},
+            parent_features=parent_features,
         )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,18 @@ def classes_in(labels: Sequence[Any]) -> Iterable[Label | None]:
     if labels and isinstance(labels[0], tuple | list):
         return itertools.chain.from_iterable(labels)
     return labels
+
+
+def in_groups(records: Iterable[bytes], enough: int) -> Iterator[list[bytes]]:
+    """Neighbouring records. A group ends once it has ``enough`` bytes."""
+    group, size = [], 0
+    for record in records:
+        group.append(record)
+        if (size := size + len(record)) >= enough:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from shardwright.core import addresses
+from shardwright.core.conditions import SPLIT_NAME
 from shardwright.core.errors import UsageError
 from shardwright.core.wording import nearest
 
@@ -76,7 +77,7 @@ def _whole(shares: dict[str, float]) -> dict[str, float]:
 
 ANY_CASE = BeforeValidator(_lower)
 ONE_OR_MORE = BeforeValidator(_listed)
-SplitName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,64}$")]
+SplitName = Annotated[str, Field(pattern=f"^{SPLIT_NAME}$")]
 Shares = Annotated[
     dict[SplitName, pydantic.PositiveFloat], BeforeValidator(_shares), AfterValidator(_whole)
 ]

@@ -57,11 +57,6 @@ def check_rows(results: Sequence[ChunkResult], was_sorted: bool) -> None:
             )
 
 
-def check_fields(stats: Stats) -> None:
-    """Raises if an option names a field that no row has."""
-    stats.check_options()
-
-
 def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | None) -> None:
     rejected, records = stats.counts["rejected"], records + stats.counts["duplicates"]
     if rejected > allowed(max_rejects, records + rejected):

@@ -90,7 +90,7 @@ class Commit:
         audit.check_coverage(plan.files(reused_too=False), spans, not plan.header().exact_split)
         audit.check_rows(found, self.sorts)
         if not any(reused for _, reused in planned):  # A field may be in none of the new rows.
-            audit.check_fields(description.input_stats(found))
+            description.input_stats(found).check_options()
 
         found = _in_order([*found, *(reused for _, reused in planned if reused)])
         records = sum(shard.records for result in found for shard in result.shards)

@@ -5,26 +5,24 @@ from shardwright.core.example import FeatureType
 from shardwright.core.examples import DEFAULT_SPLIT
 from shardwright.dataset import manifest, model_inputs, versions
 from shardwright.dataset.commit import Supervisor
-from shardwright.dataset.manifest import Inherited
+from shardwright.dataset.manifest import Inherited, Manifest
 from shardwright.dataset.statistics import training
 from shardwright.dataset.statistics.summary import Summary
 from shardwright.storage import Storage
 
 
-def of(parent: str, supervisor: Supervisor | None) -> Inherited:
+def of(dataset: Manifest, parent: str, supervisor: Supervisor | None) -> Inherited:
     """A nightly version is data to train on, so it gains the masks that its gaps need."""
-    dataset = versions.read_manifest(parent, Storage())
     return model_inputs.to_inherit(dataset, may_grow=_is_earlier_version(parent, supervisor))
 
 
 def mapped_features(
-    parent: str, supervisor: Supervisor | None, is_mapped: bool
+    dataset: Manifest, parent: str, supervisor: Supervisor | None, is_mapped: bool
 ) -> dict[str, FeatureType]:
     """The features that a user's function gave the parent, which the schema does not ensure.
 
     Raises unless this build has a function too. The gates see to a nightly version.
     """
-    dataset = versions.read_manifest(parent, Storage())
     if not dataset.input_columns or _is_earlier_version(parent, supervisor):
         return {}
     if not is_mapped:

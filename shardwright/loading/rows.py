@@ -10,6 +10,7 @@ from typing import Any
 
 from shardwright.core import example_reading
 from shardwright.core.errors import ShardwrightError
+from shardwright.core.examples import in_groups
 from shardwright.dataset.manifest import Feature
 
 # In the order of `example_reading.merged`.
@@ -48,7 +49,9 @@ class RowParser:
         """Quicker than one at a time, if all records have the same features and lengths."""
         if not self._are_alike:
             return map(self, records)
-        groups = (self._together(some) or map(self, some) for some in _in_groups(records))
+        groups = (
+            self._together(some) or map(self, some) for some in in_groups(records, _TOGETHER_BYTES)
+        )
         return itertools.chain.from_iterable(groups)
 
     def _together(self, records: Sequence[bytes]) -> list[Row] | None:
@@ -83,16 +86,6 @@ class RowParser:
                 places[name], start = slice(start, stop) if shape else start, stop
         # The last value is None. One more place makes even a single feature come in a tuple.
         return operator.itemgetter(*(places.get(name, -1) for name in self._names), -1, -1)
-
-
-def _in_groups(records: Iterable[bytes]) -> Iterator[list[bytes]]:
-    group, size = [], 0
-    for record in records:
-        group.append(record)
-        if (size := size + len(record)) >= _TOGETHER_BYTES:
-            yield group
-            group, size = [], 0
-    yield group
 
 
 def as_dict(record: bytes, features: Mapping[str, Feature]) -> Row:

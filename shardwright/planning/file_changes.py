@@ -3,9 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-import hashlib
 import json
-import os
 from collections.abc import Callable, Iterable, Mapping
 
 from shardwright.core import checksums
@@ -64,7 +62,7 @@ class Watcher:
                 return revisions[file.path]
             if known.get(file.path, [None])[0] == revisions[file.path]:
                 return known[file.path][1]
-            return self._combined(file, self._digest)
+            return self._combined(file, self.storage.digest)
 
         return _for_each(files, digest)
 
@@ -87,13 +85,6 @@ class Watcher:
             except (FileNotFoundError, NotADirectoryError):
                 checksum.update(b"missing\n")
         return checksum.hexdigest()
-
-    def _digest(self, path: str) -> str:
-        """In a bucket, the revision already is the store's checksum."""
-        if is_remote(path) or not os.path.isfile(path):
-            return self.storage.revision(path)
-        with open(path, "rb") as file:
-            return hashlib.file_digest(file, checksums.Checksum).hexdigest()
 
 
 def _for_each(files: Iterable[InputFile], function: Callable[[InputFile], str]) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """Files and folders, on a disk or in a bucket, behind one interface."""
 
 import glob
+import hashlib
 import os
 from collections.abc import Iterator
 from typing import IO
 
+from shardwright.core import checksums
 from shardwright.storage import buckets, disk
 from shardwright.storage.folders import FileInfo, Folder, IsWanted, OnBroken, is_remote
 
@@ -44,6 +46,13 @@ class Storage:
     def revision(self, path: str) -> str:
         """Text that changes whenever the file's content may have."""
         return disk.revision(path)
+
+    def digest(self, path: str) -> str:
+        """Of the file's content. In a bucket, the revision already is the store's checksum."""
+        if is_remote(path) or not os.path.isfile(path):
+            return self.revision(path)
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, checksums.Checksum).hexdigest()
 
     def _in_bucket(self, location: str) -> Folder:
         return buckets.folder_at(location)

@@ -1,8 +1,9 @@
 """The summary of a published dataset: from the file beside its manifest, or else by reading."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
 from shardwright.core.errors import ShardwrightError
+from shardwright.core.examples import in_groups
 from shardwright.core.record_values import RecordValues
 from shardwright.dataset import checked_reading
 from shardwright.dataset.manifest import STATISTICS, Manifest, Shard
@@ -56,20 +57,10 @@ def of_shards(
     collector = Collector()
     for split, shard in shards:
         try:
-            for records in _in_groups(checked_reading.records(folder, split, shard, compression)):
+            read = checked_reading.records(folder, split, shard, compression)
+            for records in in_groups(read, _PARSED_AT_ONCE):
                 collector.add(split, RecordValues(records))
         except FileNotFoundError:
             path = folder.path(shard.name)
             raise ShardwrightError(f"{path} is missing. Run shardwright verify.") from None
     return collector.close()
-
-
-def _in_groups(records: Iterable[bytes]) -> Iterator[list[bytes]]:
-    group, size = [], 0
-    for record in records:
-        group.append(record)
-        if (size := size + len(record)) >= _PARSED_AT_ONCE:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group

@@ -1,7 +1,6 @@
 """Reads the files of ``--exclude`` and ``--join``, which may be in any table format."""
 
 import dataclasses
-import hashlib
 import io
 import itertools
 import re
@@ -24,7 +23,6 @@ from shardwright.sources.source import ReadOptions
 from shardwright.steps.selecting import lookup_keys
 from shardwright.steps.selecting.lookup_keys import Key
 from shardwright.storage import Storage
-from shardwright.storage.folders import is_remote
 
 _LINES_AT_ONCE = 100_000
 _LONGEST_LINE = 10_000
@@ -36,12 +34,7 @@ def digest(patterns: Sequence[str], storage: Storage) -> str:
     """Of the files' content. In a bucket, the store's own checksum stands for it."""
     total = checksums.Checksum()
     for file in inputs.find(patterns, storage).files:
-        if is_remote(file.path):
-            own = storage.revision(file.path)
-        else:
-            with open(file.path, "rb") as content:
-                own = hashlib.file_digest(content, checksums.Checksum).hexdigest()
-        total.update(f"{own} {file.partition}\n".encode(errors="replace"))
+        total.update(f"{storage.digest(file.path)} {file.partition}\n".encode(errors="replace"))
     return total.hexdigest()
 
 
