@@ -8,7 +8,7 @@ An export is published in the same way. Only its manifest has another name.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import pydantic
@@ -85,11 +85,16 @@ def check_room(run: Run, overwrite: bool) -> AnyManifest | None:
     return old
 
 
-def begin(run: Run, overwrite: bool, proof: runs.Proof = runs.Proof.PROCESS) -> None:
-    """Comes before a run stages anything. Raises if it could not publish."""
+def begin(
+    run: Run, overwrite: bool, proof: runs.Proof = runs.Proof.PROCESS, spared: Collection[str] = ()
+) -> None:
+    """Comes before a run stages anything. Raises if it could not publish.
+
+    ``spared`` are the ids of runs whose files it may still want.
+    """
     if not is_published(run):  # A cluster may run a whole job again, also after its commit.
         check_room(run, overwrite)
-    _discard_dead_runs(run, proof)
+    discard_dead_runs(run, proof, spared)
     run.register(has_lock=proof is runs.Proof.LOCK)
 
 
@@ -149,7 +154,7 @@ def _write_journal(
     in_the_way = (set(folder.list()) & dataset.files) - replaced - _journaled(_journals(folder))
     if in_the_way and run.manifest_name not in in_the_way:
         raise _not_ours(folder, sorted(in_the_way))
-    _discard_dead_runs(run, runs.Proof.PROCESS)
+    discard_dead_runs(run, runs.Proof.PROCESS)
     folder.replace(journal, [json.dumps(sorted(dataset.files | replaced)).encode()])
     try:
         others = sorted(_journals(folder).keys() - {run.subfolder})
@@ -183,13 +188,14 @@ def other_runs(run: Run) -> list[str]:
     return [run.folder.path(name) for name in found if name[-1] == "/" and name != run.subfolder]
 
 
-def _discard_dead_runs(run: Run, proof: runs.Proof) -> None:
+def discard_dead_runs(run: Run, proof: runs.Proof, spared: Collection[str] = ()) -> None:
+    kept = {f"{id}/" for id in (run.id, *spared)}
     for dead in runs.dead_runs(run.folder, manifest.STAGING, proof):
-        if dead != run.subfolder:
+        if dead.removeprefix(manifest.STAGING) not in kept:
             _discard(run.folder, dead)
     if run.temporary:
         temporary = run.storage.folder(run.temporary)
-        temporary.delete(set(runs.dead_runs(temporary, "", proof)) - {f"{run.id}/"})
+        temporary.delete(set(runs.dead_runs(temporary, "", proof)) - kept)
 
 
 def _discard(folder: Folder, staging: str) -> None:

@@ -14,7 +14,7 @@ from shardwright.dataset import class_lists, manifest, versions
 from shardwright.dataset.description import READER_VERSION, READERS
 from shardwright.dataset.manifest import Classes, Manifest
 from shardwright.dataset.staged_plan import PlannedChunk
-from shardwright.nightly import new_version
+from shardwright.nightly import refusals
 from shardwright.nightly.recipes import Recipe
 from shardwright.planning import file_changes, reuse, reuse_index, reused_chunks
 from shardwright.planning.request import Request, selector
@@ -114,7 +114,7 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     age = 0 if orders.inputs else time.time() - max(file.modified for file in files)
     stale = list(recipe.gates.of_age(age))
     if stale and not (orders.force or orders.plan):
-        raise new_version.refusal(stale, pointer.current)
+        raise refusals.refusal(stale, pointer.current)
 
     def version(name: str) -> Folder:
         return storage.folder(root.path(versions.VERSIONS + name))

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from shardwright.core.errors import GateError, ShardwrightError
+from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import manifest, versions
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.results import ChunkResult
@@ -12,6 +12,7 @@ from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan
 from shardwright.dataset.statistics import drift, stored
 from shardwright.dataset.statistics.summary import SplitSummary, Summary
+from shardwright.nightly import refusals
 from shardwright.nightly.gates import Gates
 from shardwright.nightly.locks import Lock
 from shardwright.planning import file_changes, reuse_index
@@ -55,7 +56,8 @@ class NewVersion:
         if current and old and self.gates.compares_values:
             failures += self._failures_of_values(current, old, dataset, summary)
         if failures and not self.force:
-            raise refusal(failures, current)
+            root = self.storage.folder(self.root)
+            raise refusals.of_dataset(failures, current, root, self.holder, dataset, found, run)
         dataset.warnings += [f"published by force: {failure}" for failure in failures]
         dataset.extras.append(reuse_index.NAME)
         reusable = found if self.is_reusable else ()
@@ -88,8 +90,3 @@ class NewVersion:
 
     def _folder(self, version: str) -> Folder:
         return self.storage.folder(f"{self.root}/{versions.VERSIONS}{version}")
-
-
-def refusal(failures: Sequence[str], current: str | None) -> GateError:
-    stays = f"{current} stays current" if current else "Nothing was published"
-    return GateError(f"{'; '.join(failures)}. {stays}. To publish anyway, pass --force.")

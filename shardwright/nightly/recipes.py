@@ -36,6 +36,7 @@ class Nightly(Settings):
     """The keys of a recipe that configure ``rebuild`` itself, and not the build."""
 
     pipeline: Annotated[Literal["images", "table", "detection"], ANY_CASE]
+    reuse: Annotated[Literal["files", "chunks"], ANY_CASE] = "files"
     keep: int = pydantic.Field(7, ge=1)
     keep_days: float = pydantic.Field(14, ge=0)
     newest_folder: Location | None = None
