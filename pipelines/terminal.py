@@ -11,6 +11,7 @@ from typing import Self
 from tqdm import tqdm
 
 from shardwright.core import progress
+from shardwright.core.errors import printable
 
 # Shows Beam's log and whole tracebacks.
 DEBUG = os.environ.get("SHARDWRIGHT_DEBUG", "0") not in ("", "0")
@@ -22,6 +23,10 @@ _OVERSHOOT = 0.05
 _FIGURES = "{n_fmt}/{total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
 
 tqdm.monitor_interval = 0  # Its monitor is a thread, and a process with threads should not fork.
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 class Progress:

@@ -130,7 +130,7 @@ class InProcessRunner:
     def pipeline(self):
         return local_pipeline()
 
-    def run(self, pipeline, work, reported=None):
+    def run(self, pipeline, work, reported=None, stall_timeout=0):
         try:
             pipeline.run()
         except Exception as error:

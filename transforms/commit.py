@@ -27,13 +27,27 @@ class CommitDataset(beam.PTransform):
     flow: Flow
     listing: Listing | None
 
+    @property
+    def destination(self) -> Destination:
+        return self.flow.destination
+
+    @property
+    def basis(self) -> list[Any] | None:
+        """All but the input and the libraries that decides the records. None if it is not known."""
+        flow, spec = self.flow, self.commit.spec
+        if flow.destination.basis is None or flow.rows_in_memory is not None or not flow.request:
+            return None
+        options = {name: value for name, value in spec.options.items() if name != "max_rejects"}
+        classes = spec.classes and spec.classes.model_dump()
+        return [options, vars(flow.request.options), classes, *flow.destination.basis]
+
     def expand(self, found: beam.PCollection) -> beam.PCollection:
         # Summaries are read only here: a runner holds all that goes through the Flatten before.
-        pairs = found | "ReadSummaries" >> flat_map(self.flow.destination, _with_summary)
+        pairs = found | "ReadSummaries" >> flat_map(self.destination, _with_summary)
         gather = beam.combiners.TupleCombineFn(
             beam.combiners.ToListCombineFn(), SumSummariesFn(), merge_accumulators_batch_size=8
         )
-        publish = beam.ParDo(_CommitFn(self.flow.destination, self.commit))
+        publish = beam.ParDo(_CommitFn(self.destination, self.commit))
         return pairs | "Gather" >> beam.CombineGlobally(gather) | "Publish" >> publish
 
 

@@ -22,6 +22,7 @@ class ConvertShards(beam.PTransform):
     """
 
     commit: Conversion[Any]
+    destination: Destination
 
     def __init__(
         self, source: Source, converter: Converter[Any], output: str, overwrite: bool
@@ -42,8 +43,10 @@ class ConvertShards(beam.PTransform):
             run, self._converter, self._location, self._source_run, self._overwrite
         )
 
+        self.destination = Destination(run)
+
         def step(function: Callable[..., Iterable[Any]]) -> beam.ParDo:
-            return flow.flat_map(Destination(run), function, conversion)
+            return flow.flat_map(self.destination, function, conversion)
 
         return (
             begin

@@ -26,6 +26,8 @@ _SCALAR_BYTES, _DEPTH = 16, 4
 def as_batches(pcoll: beam.PCollection) -> tuple[beam.PCollection, Flow]:
     """A PCollection of `Batch` as it is, or one of dicts gathered into batches."""
     if found := flow.find(pcoll):
+        if not flow.is_marked(pcoll):
+            found.destination.declare(None)  # A plain Beam step has no version.
         return pcoll, found
     if not pcoll.is_bounded:
         raise UsageError("a dataset needs a PCollection that ends, and this one is a stream.")

@@ -8,19 +8,21 @@ share one `Destination`, which `WriteDataset` fills in before the runner seriali
 import contextlib
 import dataclasses
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any
 
 import apache_beam as beam
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
+from shardwright.core.activity import Place
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import Chunk
 from shardwright.core.conditions import SplitBy
 from shardwright.core.errors import Failure, UsageError
 from shardwright.core.step import Step
 from shardwright.dataset.manifest import Classes, PictureNames
+from shardwright.dataset.opened_files import OpenedFiles
 from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan, StoredChunk
 from shardwright.planning.request import Request
@@ -78,7 +80,32 @@ class Destination:
     steps: list[tuple[str, Callable[[], Step]]] | None = None
     """Under ``--stratify``: the name of each step after the read, and what makes it."""
 
+    basis: list[Any] | None = dataclasses.field(default_factory=list)
+    """What decides the records beside the options, as JSON. None if a step has no version."""
+    passes: list[str] = dataclasses.field(default_factory=list)
+    """Those over the whole input that come first, by their entries in `stored_work`."""
+    fresh: bool = False
+    stall_timeout: float = 0
+    # The launcher fills in the rest.
+    stores_work: bool = False
+    passes_done: Collection[str] = ()
+    opened: OpenedFiles | None = None
+    suspects: Sequence[Place] = ()
+
+    def declare(self, fact: Any) -> None:
+        """Adds to `basis`. None stands for what cannot be known."""
+        self.basis = None if self.basis is None or fact is None else [*self.basis, fact]
+
+    def open(self, path: str) -> IO[bytes]:
+        """Opens a file that an input consists of or names. `store_opened` must follow."""
+        return self.opened.open(path) if self.opened else STORAGE.open(path)
+
+    def store_opened(self) -> None:
+        if self.opened:
+            self.opened.store()
+
     def note_step(self, name: str, make: Callable[[], Step]) -> None:
+        self.declare(name)
         if self.steps is not None:
             self.steps.append((name, make))
 
@@ -138,6 +165,11 @@ class Flow:
 def mark(batches: beam.PCollection, flow: Flow) -> beam.PCollection:
     setattr(batches, _ATTRIBUTE, flow)
     return batches
+
+
+def is_marked(pcoll: beam.PCollection) -> bool:
+    """False after a plain Beam step."""
+    return hasattr(pcoll, _ATTRIBUTE)
 
 
 def find(pcoll: beam.PCollection) -> Flow | None:

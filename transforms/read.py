@@ -66,7 +66,7 @@ class Read(beam.PTransform):
         options |= read.selector.digests(STORAGE)
         batches = (begin | read)["batches"]
         if settings.image_path:
-            load = LoadPictures(read.request.options, STORAGE.open)
+            load = LoadPictures(read.request.options, destination.open)
             batches |= steps.apply("LoadPictures", load, destination)
         found = Flow(destination, read.request, self._rows, options=options, side_files=side_files)
         return flow.mark(batches, found)

@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+import pydantic
 from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 
@@ -15,8 +16,9 @@ from shardwright.core.chunk import Chunk
 from shardwright.core.errors import CountError
 from shardwright.core.schema import CHANGED_SINCE, Schema
 from shardwright.core.step import Step
-from shardwright.dataset import publishing, staged_plan, versions
+from shardwright.dataset import publishing, staged_plan, stored_work, versions
 from shardwright.dataset.staged_plan import Header, PlannedChunk, StagedPlan, StoredChunk
+from shardwright.dataset.stored_work import SCHEMA, STRATIFIED
 from shardwright.planning import chunking
 from shardwright.planning.request import Request, selector
 from shardwright.planning.table_settings import ReadSettings
@@ -34,6 +36,8 @@ from transforms.storage import STORAGE
 from transforms.stratify import Stratify
 
 _Element = Chunk | StoredChunk
+# All the chunks of one file, and the indexes of those among them that are reused.
+_FileChunks = tuple[Sequence[_Element], Collection[int]]
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -54,6 +58,7 @@ class ReadChunks(beam.PTransform):
         if location := settings.schema_from:
             dataset = versions.read_manifest(location, Storage())
             schema = inference.of_dataset(dataset, location, selection)
+        destination.declare(repr(schema))
         destination.steps = [] if settings.stratify else None
         return cls(Request.of(settings), selector(settings), selection, schema, destination)
 
@@ -87,6 +92,8 @@ class ReadChunks(beam.PTransform):
 
     def _infer(self, chunks: beam.PCollection, reading: "_Reading") -> AsSingleton:
         """It has a read of its own: a side input from the rows would make the runner hold them."""
+        self.destination.passes.append(SCHEMA)
+        self.destination.declare([repr(self.earlier.columns), sorted(self.earlier.warnings)])
         return AsSingleton(
             chunks
             | "DealForTypes" >> beam.Reshuffle()
@@ -97,7 +104,7 @@ class ReadChunks(beam.PTransform):
 
 
 class _PlanFn(FlowFn):
-    """Gives the chunks that are ready to read, and for each file to align a list of its chunks.
+    """Gives the chunks that are ready to read, and for each file to align a `_FileChunks`.
 
     It stores the side files first, so they are there for whoever gets a chunk.
     """
@@ -111,19 +118,23 @@ class _PlanFn(FlowFn):
         if self._selector.side_files:
             self._selector.store_side_files(to.scratch_folder, STORAGE, to.id)
         reader, ready = Reader(self._request.options, STORAGE.open), []
-        for file, group in itertools.groupby(chunks, lambda pair: pair[0].spans[0].file):
-            if len(own := [element for _, element in group]) > 1 and reader.must_align(file, exact):
-                yield TaggedOutput("unaligned", own)
+        for file, group in itertools.groupby(chunks, lambda pair: pair[0].chunk.spans[0].file):
+            own = list(group)
+            unread = [element for each, element in own if not each.reused]
+            is_aligned = all(span.aligned for each, _ in own for span in each.chunk.spans)
+            if unread and not is_aligned and reader.must_align(file, exact):
+                reused = {each.chunk.index for each, _ in own if each.reused}
+                yield TaggedOutput("unaligned", ([element for _, element in own], reused))
             else:
-                ready += own
+                ready += unread
         yield from chunking.dealing_order(ready)
 
-    def _chunks(self) -> tuple[Iterable[tuple[Chunk, _Element]], bool]:
-        """As `StagedPlan.to_read`. Also whether no chunk may guess its start."""
+    def _chunks(self) -> tuple[Iterable[tuple[PlannedChunk, _Element]], bool]:
+        """As `StagedPlan.elements`. Also whether no chunk may guess its start."""
         request, to = self._request, self.destination
         if not (run := to.run):
             chunks = chunking.cut(request.list(STORAGE).files, to.shard_size)
-            return zip(chunks, chunks, strict=True), request.exact_split
+            return zip(map(PlannedChunk, chunks), chunks, strict=True), request.exact_split
         if staged_plan.NAME not in run.staging.list():  # A launcher has staged one.
             publishing.begin(run, to.overwrite)
             listing = request.list(STORAGE, run.output)
@@ -131,12 +142,15 @@ class _PlanFn(FlowFn):
             header = Header.of(listing, request.exact_split)
             staged_plan.write(run.staging, header, planned)
         plan = StagedPlan(run.staging)
-        return plan.to_read(), plan.header().exact_split
+        return plan.elements(), plan.header().exact_split
 
 
-def _align(chunks: Sequence[_Element], to: Destination, options: ReadOptions) -> Iterator[Chunk]:
-    scratch = to.scratch_folder if to.scratch else None
-    return Reader(options, STORAGE.open).align(list(map(to.chunk, chunks)), scratch)
+def _align(element: _FileChunks, to: Destination, options: ReadOptions) -> Iterator[Chunk]:
+    (chunks, reused), scratch = element, to.scratch_folder if to.scratch else None
+    reader = Reader(options, STORAGE.open, side_opener=to.open)
+    aligned = list(reader.align(list(map(to.chunk, chunks)), scratch))
+    to.store_opened()
+    return (chunk for chunk in aligned if chunk.index not in reused)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,13 +165,23 @@ class _Reading:
     """How often the rows are read after any type pass."""
 
     def find_types(self, element: _Element, to: Destination) -> Iterator[survey.Survey]:
-        batches = Reader(self.options, STORAGE.open, self._survey_share).read(to.chunk(element))
-        yield survey.of_batches(batches, self._selection(to), to.target, self._first_steps(to))
+        if SCHEMA not in to.passes_done:
+            batches = self._read(to.chunk(element), to, self._survey_share(to))
+            yield survey.of_batches(batches, self._selection(to), to.target, self._first_steps(to))
 
     def infer(
         self, found: survey.Survey, to: Destination, earlier: inference.Earlier
     ) -> Iterator[Schema]:
-        yield inference.infer(found, self._selection(to), to.target, to.split_key, earlier)
+        as_json = pydantic.TypeAdapter(Schema)
+        if SCHEMA in to.passes_done:
+            entry = stored_work.read(to.staging, SCHEMA)
+            assert entry, "the launcher has checked it"
+            yield as_json.validate_python(entry.content)
+            return
+        schema = inference.infer(found, self._selection(to), to.target, to.split_key, earlier)
+        if to.stores_work:
+            stored_work.write(to.staging, SCHEMA, as_json.dump_python(schema))
+        yield schema
 
     def batches(self, element: _Element, to: Destination, *schema: Schema) -> Iterator[Batch]:
         chunk = to.chunk(element)
@@ -167,7 +191,7 @@ class _Reading:
         self, chunk: Chunk, to: Destination, start: int = 0, claim: Claim = lambda _: True
     ) -> Iterator[Batch]:
         steps: list[Step] = [*self._first_steps(to), AsDocuments(to.split_key)]
-        for batch in self._reader.read(chunk, start, claim):
+        for batch in self._read(chunk, to, self._share(to), start, claim):
             yield step.apply_all(steps, batch, "Read")
 
     def _table(self, chunk: Chunk, to: Destination, schema: Schema) -> Iterator[Batch]:
@@ -179,7 +203,7 @@ class _Reading:
         cast = ApplySchema(schema, self._selection(to), to.split_key, by_picture)
         steps: list[Step] = [*self._first_steps(to), cast]
         digest = 0
-        for batch in self._reader.read(chunk):
+        for batch in self._read(chunk, to, self._share(to)):
             digest += batch.span.digest if batch.span else 0
             if batch.is_last and schema.surveyed and digest != schema.surveyed[chunk.index]:
                 batch.stats.warnings.append(CHANGED_SINCE)
@@ -192,14 +216,21 @@ class _Reading:
     def _selection(self, to: Destination) -> Selection:
         return dataclasses.replace(self.selection, also=to.also)
 
-    @property
-    def _reader(self) -> Reader:
-        return Reader(self.options, STORAGE.open, (1 - self._survey_share) / self.passes)
+    def _read(self, chunk: Chunk, to: Destination, share: float, *claims: Any) -> Iterator[Batch]:
+        reader = Reader(self.options, STORAGE.open, share, to.open, to.suspects)
+        for batch in reader.read(chunk, *claims):
+            if batch.is_last:
+                to.store_opened()
+            yield batch
 
-    @property
-    def _survey_share(self) -> float:
-        """About how much of a build's time the type pass takes. It opens no picture."""
-        return 0.3 if self.options.typed and not (self.given or self.options.image_path) else 0
+    def _share(self, to: Destination) -> float:
+        """About how much of a build's time each pass after the type pass takes."""
+        return (1 - self._survey_share(to)) / (self.passes - (STRATIFIED in to.passes_done))
+
+    def _survey_share(self, to: Destination) -> float:
+        """The same for the type pass. It opens no picture."""
+        is_skipped = self.given or SCHEMA in to.passes_done
+        return 0.3 if self.options.typed and not (is_skipped or self.options.image_path) else 0
 
 
 class _ChunkRestrictions(beam.RestrictionProvider):

@@ -10,6 +10,7 @@ from shardwright.core import batch as batches
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import ChunkId
 from shardwright.core.errors import CountError
+from shardwright.dataset import results
 from shardwright.dataset.results import ChunkResult, Recorder, named
 from shardwright.tfrecord.compression import Compression
 from shardwright.tfrecord.shard_writer import ShardSeries
@@ -64,12 +65,20 @@ class RecordingFn(FlowFn):
         self._recorder.add(element)
         if len(element.rows):
             yield from self.take(element, self._recorder.result)
+        if element.is_last:
+            is_whole = element.ends_chunk and not (
+                element.id.start or self._recorder.result.first_batch
+            )
+            yield from self.finish(is_whole)
 
-    def finish(self) -> Iterator[Any]:
+    def finish(self, is_whole_chunk: bool = False) -> Iterator[Any]:
         recorder, self._recorder = self._recorder, None
         if recorder:
             yield from self.flush(recorder.result)
-            yield recorder.close()
+            result = recorder.close()
+            if is_whole_chunk and self.destination.stores_work:
+                results.store(result, self.destination.staging)
+            yield result
 
 
 class _WriteFn(RecordingFn):

@@ -9,10 +9,12 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.pvalue import AsList, TaggedOutput
 
+from shardwright.core import progress
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import ChunkId
-from shardwright.dataset.results import DUPLICATES, ChunkResult, Recorder
+from shardwright.dataset.results import DUPLICATES, ChunkResult, Recorder, StagedSpill
 from shardwright.dataset.staged_plan import StagedPlan
+from shardwright.dataset.stored_work import StoredFile
 from shardwright.shuffle import duplicates, layout, sorted_files, spilling
 from shardwright.shuffle.sorted_files import Interval, Reader, SortedFile
 from transforms import flow
@@ -22,6 +24,7 @@ from transforms.store_sorted import StoreSorted
 
 # How large a PCollection of dicts is taken to be. A wrong size costs only time.
 _ASSUMED_SIZE = 2 * 1024**3
+_TAGS = "records", "digests", "histograms"
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -49,19 +52,25 @@ class Sort(beam.PTransform):
         spiller = functools.partial(
             spilling.Spiller, self.seed, self.dedupe, self.file_count, self.is_flat_mapped
         )
-        spill = beam.ParDo(_SpillFn(to, spiller, self.dedupe))
-        spilled = batches | "Spill" >> spill.with_outputs(
-            "records", "digests", "histograms", main="results"
-        )
+        spill = beam.ParDo(_SpillFn(to, spiller, self.dedupe, self.by_engine))
+        outputs = batches | "Spill" >> spill.with_outputs(*_TAGS, main="results")
+        spilled = {tag: outputs[tag] for tag in _TAGS}
+        # Summed before a Flatten, at which a runner would hold every table's histogram.
+        histograms = [outputs.histograms | "SumSpilled" >> beam.CombinePerKey(add_up)]
+        if self.by_engine:
+            to.declare(None)  # What the engine's shuffle holds is lost with the job.
+        elif self.input_size is not None:
+            resumed = batches.pipeline | _ResumeSpills(to, self.seed is not None)
+            histograms.append(resumed.histograms | "SumResumed" >> beam.CombinePerKey(add_up))
+            for tag in _TAGS[: 1 + self.dedupe]:
+                spilled[tag] = (spilled[tag], resumed[tag]) | f"All {tag}" >> beam.Flatten()
         size = _ASSUMED_SIZE if self.input_size is None else self.input_size
         intervals = math.ceil(size / sorted_files.TABLE_BYTES)
         store = functools.partial(StoreSorted, to, by_engine=self.by_engine)
-        records = spilled.records | "Records" >> store(0 if self.seed is None else intervals)
-        # Summed before the Flatten, at which a runner would hold every table's histogram.
-        histograms = [spilled.histograms | "SumSpilled" >> beam.CombinePerKey(add_up)]
-        results, removed = [spilled.results], []
+        records = spilled["records"] | "Records" >> store(0 if self.seed is None else intervals)
+        results, removed = [outputs.results], []
         if self.dedupe:
-            digests = spilled.digests | "Digests" >> store(intervals)
+            digests = spilled["digests"] | "Digests" >> store(intervals)
             found = digests | _FindDuplicates(to, reads_files=self.input_size is not None)
             results.append(found.results)
             histograms.append(found.histograms | "SumLost" >> beam.CombinePerKey(add_up))
@@ -83,10 +92,14 @@ class Sort(beam.PTransform):
 
 class _SpillFn(RecordingFn):
     def __init__(
-        self, destination: Destination, spiller: Callable[[], spilling.Spiller], dedupe: bool
+        self,
+        destination: Destination,
+        spiller: Callable[[], spilling.Spiller],
+        dedupe: bool,
+        by_engine: bool,
     ) -> None:
         super().__init__(destination)
-        self._new_spiller = spiller
+        self._new_spiller, self._by_engine = spiller, by_engine
         self.summarizes = not dedupe  # Which records stay is known only after the sort.
 
     def start_bundle(self) -> None:
@@ -94,19 +107,68 @@ class _SpillFn(RecordingFn):
         self._spiller = self._new_spiller()
 
     def take(self, batch: Batch, result: ChunkResult) -> Iterator[TaggedOutput]:
-        return _outputs(self._spiller.add(batch), result)
+        return self._outputs(self._spiller.add(batch), result)
 
     def flush(self, result: ChunkResult) -> Iterator[TaggedOutput]:
-        return _outputs(self._spiller.flush(), result)
+        return self._outputs(self._spiller.flush(), result)
+
+    def _outputs(
+        self, spills: Iterable[spilling.Spill], result: ChunkResult
+    ) -> Iterator[TaggedOutput]:
+        for spill in spills:
+            result.written += len(spill.records)
+            yield self._stored("records", spill.split, spill.records, result)
+            yield TaggedOutput("histograms", (spill.split, spill.histogram))
+            if spill.digests:
+                yield self._stored("digests", "", spill.digests, result)
+
+    def _stored(self, tag: str, split: str, table: Any, result: ChunkResult) -> TaggedOutput:
+        """The file is written here, so that the chunk's stored result can name it."""
+        if self._by_engine:
+            return TaggedOutput(tag, (split, table))
+        file = sorted_files.write(self.destination.scratch_folder, split, table)
+        result.spills.append(StagedSpill(tag, split, file.name))
+        result.other_files.append(file.stored)
+        return TaggedOutput(tag, file)
 
 
-def _outputs(spills: Iterable[spilling.Spill], result: ChunkResult) -> Iterator[TaggedOutput]:
-    for spill in spills:
-        result.written += len(spill.records)
-        yield TaggedOutput("records", (spill.split, spill.records))
-        yield TaggedOutput("histograms", (spill.split, spill.histogram))
-        if spill.digests:
-            yield TaggedOutput("digests", ("", spill.digests))
+@dataclasses.dataclass(eq=False, repr=False)
+class _ResumeSpills(beam.PTransform):
+    """Gives what `_SpillFn` gave for the chunks that an earlier run has finished."""
+
+    destination: Destination
+    is_shuffled: bool
+
+    def expand(self, begin: beam.pvalue.PBegin) -> Any:
+        resume = flow.flat_map(self.destination, _resume, self.is_shuffled)
+        return (
+            begin
+            | beam.Impulse()
+            | "List" >> flow.flat_map(self.destination, _resumed_spills)
+            | beam.Reshuffle()
+            | "Resume" >> resume.with_outputs(*_TAGS)
+        )
+
+
+# With how many bytes of the input it stands for.
+_Resumed = tuple[StagedSpill, StoredFile, float]
+
+
+def _resumed_spills(impulse: bytes, to: Destination) -> Iterator[_Resumed]:
+    for chunk, reused, _ in StagedPlan(to.staging if to.stores_work else None).chunks():
+        if reused:
+            files = {file.name: file for file in reused.other_files}
+            for spill in reused.spills:
+                yield spill, files[spill.name], chunk.work / len(reused.spills)
+
+
+def _resume(element: _Resumed, to: Destination, is_shuffled: bool) -> Iterator[TaggedOutput]:
+    (tag, split, name), stored, work = element
+    table = Reader(to.scratch_folder, ()).table(name)
+    yield TaggedOutput(tag, SortedFile.of(stored, split, table))
+    if tag == "records":
+        yield TaggedOutput("histograms", (split, spilling.histogram(table, is_shuffled)))
+    progress.advance(work)
 
 
 @dataclasses.dataclass(eq=False, repr=False)

@@ -24,16 +24,21 @@ class FilterRows(beam.PTransform):
     """Keeps the rows for which ``function(row)`` is true. It takes and gives `Batch` elements.
 
     The manifest counts the others as ``filtered: <reason>``. A row is a dict. If the function
-    raises, the row is a reject.
+    raises, the row is a reject. Only with a ``version``, which you change whenever the function's
+    results may change, can an interrupted build resume.
     """
 
     def __init__(
-        self, function: Callable[[dict[str, Any]], object], reason: str = "FilterRows"
+        self,
+        function: Callable[[dict[str, Any]], object],
+        reason: str = "FilterRows",
+        *,
+        version: str | int | None = None,
     ) -> None:
         super().__init__()
         if not (callable(function) and isinstance(reason, str) and reason):
             raise UsageError("FilterRows takes a function, and some words as the reason.")
-        self._function, self._reason = function, reason
+        self._function, self._reason, self._version = function, reason, version
 
     def default_label(self) -> str:
         return f"FilterRows({label_from_callable(self._function)}, {self._reason})"
@@ -43,6 +48,7 @@ class FilterRows(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batches, found = dicts.as_batches(rows)
+        _declare(found, self, self._version)
         keep = functions.Filter(self._function, self._reason)
         return flow.mark(batches | apply("FilterRows", keep, found.destination), found)
 
@@ -51,32 +57,43 @@ class MapRows(beam.PTransform):
     """Replaces each row with the dict ``function(row)``. It takes and gives `Batch` elements.
 
     If the function raises, the row is a reject. A picture that it changes is checked again, and
-    gets its new ``height`` and ``width``.
+    gets its new ``height`` and ``width``. ``version`` is as for `FilterRows`.
     """
 
-    def __init__(self, function: Callable[[dict[str, Any]], Mapping[str, Any]]) -> None:
+    def __init__(
+        self,
+        function: Callable[[dict[str, Any]], Mapping[str, Any]],
+        *,
+        version: str | int | None = None,
+    ) -> None:
         super().__init__()
         if not callable(function):
             raise UsageError("MapRows takes a function from a dict to a dict.")
-        self._function = function
+        self._function, self._version = function, version
 
     def default_label(self) -> str:
         return f"MapRows({label_from_callable(self._function)})"
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batches, found = dicts.as_batches(rows)
+        _declare(found, self, self._version)
         batches |= apply("MapRows", functions.Map(self._function), found.destination)
         after = dataclasses.replace(found, named_features=(), is_mapped=True)
         return flow.mark(recheck_pictures(batches, found), after)
 
 
 class _MapByUser(beam.PTransform):
-    """Takes a function, or its name as ``steps.py:clean`` or ``package.module:clean``."""
+    """Takes a function, or its name as ``steps.py:clean`` or ``package.module:clean``.
+
+    ``version`` is as for `FilterRows`. A named function needs none, since its code is hashed.
+    """
 
     _option: ClassVar[str]
     _step: ClassVar[type[functions.FlatMap | batch_functions.MapBatches]]
 
-    def __init__(self, function: Callable[[Any], Any] | str) -> None:
+    def __init__(
+        self, function: Callable[[Any], Any] | str, *, version: str | int | None = None
+    ) -> None:
         super().__init__()
         name, self._given, self._code = type(self).__name__, function, None
         if isinstance(function, str):
@@ -85,6 +102,7 @@ class _MapByUser(beam.PTransform):
             calls.loaded(self._code)  # So that no job is started for code that cannot run.
         elif not callable(function):
             raise UsageError(f"{name} takes a function, or a name such as 'steps.py:clean'.")
+        self._version = f"{self._code.digest} {version}" if self._code else version
         self.step: Step = self._step(self._code or function, name)
 
     def default_label(self) -> str:
@@ -93,6 +111,7 @@ class _MapByUser(beam.PTransform):
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batches, found = dicts.as_batches(rows)
+        _declare(found, self, self._version)
         batches |= apply(type(self).__name__, self.step, found.destination)
         options = dict(found.options)
         if code := self._code:
@@ -122,6 +141,11 @@ class MapBatches(_MapByUser):
     _option, _step = "map_batches", batch_functions.MapBatches
 
 
+def _declare(found: Flow, transform: beam.PTransform, version: str | int | None) -> None:
+    name = type(transform).__name__, transform.display_data()
+    found.destination.declare(None if version is None else [name, str(version)])
+
+
 def recheck_pictures(batches: beam.PCollection, found: Flow) -> beam.PCollection:
     if not (pictures := found.pictures):
         return batches
@@ -140,4 +164,6 @@ class _StepFn(FlowFn):
         self._name, self._step = name, applied
 
     def work(self, element: Batch, *sides: Any) -> Iterator[Batch]:
+        if getattr(element, "is_last", False):
+            self.destination.store_opened()
         yield step.apply(self._step, element, self._name)

@@ -19,6 +19,8 @@ from transforms.flow import Destination
 class StoreSorted(beam.PTransform):
     """Turns ``(split, sorted table)`` into `SortedFile` elements in the scratch folder.
 
+    Unless ``by_engine``, it also takes tables that are such files already.
+
     Where the orders are hashes, each table has a little of every interval. On a disk, a reader maps
     all files and takes its part of each. Otherwise, the rows are first grouped into ``intervals``.
     """
@@ -51,8 +53,12 @@ def _join(key: Key, parts: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         yield key[0], table.sort_by("order")
 
 
-def _write(element: tuple[str, Any], to: Destination) -> Iterator[SortedFile]:
-    yield sorted_files.write(to.scratch_folder, *element)
+def _write(element: tuple[str, Any] | SortedFile, to: Destination) -> Iterator[SortedFile]:
+    yield (
+        element
+        if isinstance(element, SortedFile)
+        else sorted_files.write(to.scratch_folder, *element)
+    )
 
 
 @dataclasses.dataclass(eq=False, repr=False)

@@ -9,6 +9,8 @@ from apache_beam.pvalue import AsList
 
 from shardwright.core import step
 from shardwright.core.batch import Batch
+from shardwright.dataset import stored_work
+from shardwright.dataset.stored_work import STRATIFIED
 from shardwright.steps import stratifying
 from transforms import flow
 from transforms.flow import Destination
@@ -28,6 +30,7 @@ class Stratify(beam.PTransform):
     sides: list[Any]
 
     def expand(self, chunks: beam.PCollection) -> beam.PCollection:
+        self.destination.passes.append(STRATIFIED)
         decided = (
             chunks
             | beam.Reshuffle()
@@ -41,6 +44,8 @@ class Stratify(beam.PTransform):
 def _tally(
     chunk: Any, to: Destination, read: Callable[..., Iterator[Batch]], *sides: Any
 ) -> Iterator[str]:
+    if STRATIFIED in to.passes_done:
+        return
     *makers, _split = to.steps or []
     steps = [(name, make()) for name, make in makers]
 
@@ -49,11 +54,15 @@ def _tally(
             batch = step.apply(each, batch, name)
         return batch
 
-    return stratifying.tally(map(through_steps, read(chunk, to, *sides)), to.scratch_folder)
+    yield from stratifying.tally(map(through_steps, read(chunk, to, *sides)), to.scratch_folder)
+    to.store_opened()
 
 
 def _decide(tallies: list[str], to: Destination) -> Iterator[bool]:
-    stratifying.decide(tallies, to.shares, to.scratch_folder)
+    if STRATIFIED not in to.passes_done:
+        files = stratifying.decide(tallies, to.shares, to.scratch_folder)
+        if to.stores_work:
+            stored_work.write(to.staging, STRATIFIED, None, files)
     yield True
 
 

@@ -44,7 +44,7 @@ class WriteDataset(beam.PTransform):
         options: the commands' flags of these names: ``compression``, ``shard_size``,
             ``max_rejects``, ``target``, ``id``, ``drop_unlabelled``, ``split``, ``split_key``,
             ``split_by``, ``shuffle``, ``seed``, ``shards``, ``dedupe``, ``classes``, ``tfds``,
-            ``temp_dir`` and ``overwrite``.
+            ``temp_dir``, ``overwrite``, ``fresh`` and ``stall_timeout``.
             The defaults are those of ``images`` after `ExtractImages`, and else those of ``table``.
     """
 
@@ -244,6 +244,7 @@ def _tell_earlier_steps(
         raise UsageError("each WriteDataset needs a Read, and steps, of its own.")
     to.run, to.scratch, to.overwrite = run, run.scratch.location, settings.overwrite
     to.shard_size, to.workers = settings.shard_size, workers
+    to.fresh, to.stall_timeout = settings.fresh, settings.stall_timeout
     to.split_key, to.shares, to.id = split_key, settings.split or {}, settings.id
     target = None if _is_default_target(flow, settings.target) else settings.target
     to.target = None if flow.is_mapped else target

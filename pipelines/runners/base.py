@@ -27,6 +27,13 @@ class Runner(Protocol):
         """An empty pipeline with this runner's options."""
 
     def run(
-        self, pipeline: beam.Pipeline, work: Sequence[int], reported: Reported = lambda: None
+        self,
+        pipeline: beam.Pipeline,
+        work: Sequence[int],
+        reported: Reported = lambda: None,
+        stall_timeout: float = 0,
     ) -> None:
-        """Raises `ShardwrightError` if the job fails. ``work`` is each chunk's size, if known."""
+        """Raises `ShardwrightError` if the job fails. ``work`` is each chunk's size, if known.
+
+        A runner that watches its workers ends one that is stuck on a row for ``stall_timeout``.
+        """

@@ -45,7 +45,11 @@ class ClusterRunner:
             raise UsageError(" ".join(str(error).split())) from None
 
     def run(
-        self, pipeline: beam.Pipeline, work: Sequence[int], reported: Reported = lambda: None
+        self,
+        pipeline: beam.Pipeline,
+        work: Sequence[int],
+        reported: Reported = lambda: None,
+        stall_timeout: float = 0,
     ) -> None:
         job = None
         try:

@@ -4,7 +4,7 @@ Workers are forked after the imports and before gRPC starts, so they cost no sta
 is the one module that reaches into the runner's internals, and it changes them only in its own
 process.
 
-To the launcher it sends the bytes read so far, and last None or a `Failure`.
+To the launcher it sends one message: None, a `Failure` or a `Death`.
 """
 
 import dataclasses
@@ -16,10 +16,9 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import MutableSequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import apache_beam as beam
 import grpc
@@ -32,11 +31,10 @@ from apache_beam.runners.worker import sdk_worker
 from apache_beam.transforms import environments
 
 from pipelines.terminal import DEBUG
-from shardwright.core import progress
-from shardwright.core.errors import Failure, ShardwrightError
+from shardwright.core import activity, progress
+from shardwright.core.errors import Failure
 from transforms import flow
 
-_SECONDS_BETWEEN_REPORTS = 0.1
 _LOG_OF_STEPS = "apache_beam.runners.common"
 _FORK = multiprocessing.get_context("fork")
 
@@ -60,13 +58,13 @@ class Task:
         return cls(graph.SerializeToString(), pipeline.options, workers, shows_prints)
 
 
-def died(who: str, code: int | None = None) -> Failure:
-    how = f"was killed by {signal.Signals(-code).name}" if code and code < 0 else "died"
-    advice = "If memory ran out, try fewer --workers."
-    return Failure.of(ShardwrightError(f"{who} {how}, so the build stopped. {advice}"))
+class Death(NamedTuple):
+    worker: int | None
+    """The number of its `activity.Slot`. None for an engine that does no work itself."""
+    exit_code: int | None
 
 
-def serve(launcher: Connection) -> NoReturn:
+def serve(launcher: Connection, slots_file: int) -> NoReturn:
     """Runs one task, ends the workers, and exits without waiting for Beam's threads."""
     workers: dict[Connection, BaseProcess] = {}
     try:
@@ -76,21 +74,22 @@ def serve(launcher: Connection) -> NoReturn:
         # gRPC would send even these connections through a proxy named in the environment.
         os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112
         FileSystems.set_options(task.options)
-        read = _FORK.RawArray("q", task.workers)
+        slots = activity.slots(slots_file)
         gc.freeze()  # The collector would otherwise touch, and so copy, every inherited page.
-        for slot in range(task.workers if task.workers > 1 else 0):
+        for slot in slots if task.workers > 1 else ():
             ours, theirs = multiprocessing.Pipe()
             inherited = [launcher, ours, *workers]
-            workers[ours] = _FORK.Process(target=_work, args=(theirs, inherited, read, slot))
+            workers[ours] = _FORK.Process(target=_work, args=(theirs, inherited, slot))
             workers[ours].start()
             theirs.close()
-        _count_into(read, 0)
+        if not workers:
+            _report_into(slots[0])
         outcome, finished = multiprocessing.Pipe(duplex=False)
         threading.Thread(target=_run, args=(task, list(workers), finished), daemon=True).start()
-        while not (ready := wait([launcher, outcome, *workers], _SECONDS_BETWEEN_REPORTS)):
-            launcher.send(sum(read))
-        if launcher not in ready:
-            launcher.send(outcome.recv() if outcome in ready else _failure_of(ready[0], workers))
+        if launcher not in (ready := wait([launcher, outcome, *workers])):
+            # The runner's own complaint about a worker's end says less than the worker's pipe.
+            ended = next((each for each in workers if each in ready), None)
+            launcher.send(_failure_of(ended, workers) if ended else outcome.recv())
     finally:
         for process in workers.values():
             process.kill()
@@ -118,20 +117,18 @@ def _direct_output(shows_prints: bool) -> None:
             logging.getLogger(name).addHandler(logging.NullHandler())
 
 
-def _count_into(read: MutableSequence[int], slot: int) -> None:
-    def add(count: int) -> None:
-        read[slot] += count
-
-    progress.listen(add)
+def _report_into(slot: activity.Slot) -> None:
+    activity.take(slot)
+    progress.listen(slot.add_bytes)
 
 
-def _failure_of(connection: Any, workers: dict[Connection, BaseProcess]) -> Any:
+def _failure_of(connection: Connection, workers: dict[Connection, BaseProcess]) -> Any:
     try:
         return connection.recv()
     except (EOFError, ConnectionError):
         process = workers[connection]
         process.join()
-        return died(f"a worker (process {process.pid})", process.exitcode)
+        return Death(list(workers).index(connection), process.exitcode)
 
 
 def _run(task: Task, idle: list[Connection], finished: Connection) -> None:
@@ -210,14 +207,12 @@ def _report(error: BaseException, engine: Connection) -> None:
     engine.send(Failure.of(error))
 
 
-def _work(
-    engine: Connection, inherited: list[Connection], read: MutableSequence[int], slot: int
-) -> NoReturn:
+def _work(engine: Connection, inherited: list[Connection], slot: activity.Slot) -> NoReturn:
     """A worker process. It ends when its pipe to the engine closes."""
     try:
         for connection in inherited:
             connection.close()
-        _count_into(read, slot)
+        _report_into(slot)
         _ReportFailure.install(engine)
         threading.Thread(target=_serve_runner, args=(engine, *engine.recv()), daemon=True).start()
         engine.recv()
@@ -233,4 +228,4 @@ def _serve_runner(engine: Connection, address: str, name: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    serve(Connection(int(sys.argv[1])), int(sys.argv[2]))

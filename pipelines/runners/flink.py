@@ -18,7 +18,7 @@ from pipelines import beam_flags
 from pipelines.runners.base import Reported
 from pipelines.runners.cluster import ClusterRunner
 from pipelines.runners.local import useful_workers
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError, StoreError
 
 _WORKER = "shardwright-worker"
 _EMBEDDED = ("[auto]", "[local]")
@@ -90,11 +90,11 @@ class FlinkRunner(ClusterRunner):
     def parallelism(self, size: int) -> int:
         return max(1, int(self._chosen or useful_workers(size, self._slots)))
 
-    def pipeline(self) -> beam.Pipeline:
+    def _submit(self, pipeline: beam.Pipeline) -> Any:
         # A name of its own is the only way to tell which of the cluster's jobs is ours.
         self._unique_name = f"{self._job_name}-{secrets.token_hex(4)}"
-        self.options.view_as(GoogleCloudOptions).job_name = self._unique_name
-        return super().pipeline()
+        pipeline.options.view_as(GoogleCloudOptions).job_name = self._unique_name
+        return super()._submit(pipeline)
 
     def announce(self, job: Any) -> str:
         """Also waits for the cluster to have the job, after which the launcher may exit."""
@@ -145,7 +145,7 @@ class FlinkRunner(ClusterRunner):
             with urllib.request.urlopen(request, timeout=_SECONDS_TO_ANSWER) as response:
                 return json.load(response)
         except (OSError, ValueError) as error:
-            raise ShardwrightError(
+            raise StoreError(
                 f"no Flink cluster answers at {self._url} ({getattr(error, 'reason', error)}). "
                 "Give --flink_master the JobManager's REST address."
             ) from None

@@ -104,11 +104,14 @@ class Batch:
     """The input that it stands for."""
     notes: tuple[Note, ...] = ()
     is_last: bool = False
+    ends_chunk: bool = False
+    """For a last batch: whether the runner has left all the rest of the chunk to this series."""
 
     @classmethod
-    def closing(cls, id: ChunkId, number: int) -> Self:
+    def closing(cls, id: ChunkId, number: int, ends_chunk: bool = False) -> Self:
         """The empty batch that ends a series. Without it, a lost last batch would not show."""
-        return cls(id, number, [], RowIds(np.empty(0, np.int64)), Stats(), is_last=True)
+        ids = RowIds(np.empty(0, np.int64))
+        return cls(id, number, [], ids, Stats(), is_last=True, ends_chunk=ends_chunk)
 
     def take(self, indexes: Sequence[int]) -> Self:
         """With only these rows. The counts stay, so `check` fails if any row was left out."""

@@ -16,6 +16,8 @@ class ShardwrightError(Exception):
     """A failed build or check. The message is one line: the place, the cause, what to do."""
 
     exit_code = 1
+    is_final = True
+    """Whether the same command would only fail again. If not, a build keeps its finished work."""
 
     def __str__(self) -> str:
         return printable(super().__str__())
@@ -52,7 +54,9 @@ class CountError(ShardwrightError):
 
 
 class StoreError(ShardwrightError):
-    """A store or a database failed a request. Unlike our other errors, this may pass on a retry."""
+    """A store, a database or a cluster failed a request. This may pass on a retry."""
+
+    is_final = False
 
 
 class ReadError(Exception):
@@ -93,7 +97,7 @@ class Failure:
     @classmethod
     def of(cls, error: BaseException) -> Self:
         if isinstance(error, ShardwrightError):
-            return cls(type(error).__name__, str(error), not isinstance(error, StoreError))
+            return cls(type(error).__name__, str(error), error.is_final)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return cls(
                 ShardwrightError.__name__,
@@ -117,4 +121,6 @@ class Failure:
         return cls(ShardwrightError.__name__, f"the job failed{place}: {cause}. {advice}")
 
     def to_error(self) -> ShardwrightError:
-        return _KINDS.get(self.kind, ShardwrightError)(self.message)
+        error = _KINDS.get(self.kind, ShardwrightError)(self.message)
+        error.is_final = self.is_final
+        return error

@@ -1,7 +1,7 @@
 """Which features a table has, where each comes from, and its type."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from shardwright.core.fields import Kind
 
@@ -29,7 +29,7 @@ class Schema:
     warnings: Sequence[str] = ()
     surveyed: dict[int, int] | None = None
     """The digest of each chunk that it was found from. None if it is another dataset's."""
-    binary: Collection[str] = ()
+    binary: Sequence[str] = ()
     """The paths of the binary columns that it leaves out."""
 
     @property

@@ -68,9 +68,7 @@ class Commit:
         """
         if not publishing.is_published(self.run):
             plan = StagedPlan(self.run.staging if self.reads_files else None)
-            self._publish(
-                plan, self._checked(plan, _in_order(found), entered), summary or Summary()
-            )
+            self._publish(plan, self._checked(plan, found, entered), summary or Summary())
         if self.supervisor:
             self.supervisor.finish()
         publishing.discard(self.run)
@@ -81,20 +79,18 @@ class Commit:
         )
 
     def _checked(
-        self, plan: StagedPlan, found: list[ChunkResult], entered: Iterable[int]
+        self, plan: StagedPlan, found: Iterable[ChunkResult], entered: Iterable[int]
     ) -> list[ChunkResult]:
         """All results, with the reused ones. Raises unless they make a dataset."""
-        planned = [(chunk.index, reused) for chunk, reused in plan.chunks()]
-        audit.check_batches(found, [*entered, *(index for index, reused in planned if not reused)])
-        spans = results.spans(found, self.run.staging)
-        audit.check_coverage(plan.files(reused_too=False), spans, not plan.header().exact_split)
-        audit.check_rows(found, self.sorts)
-        if not any(reused for _, reused in planned):  # A field may be in none of the new rows.
-            description.input_stats(found).check_options()
-
+        planned = [(chunk.index, reused) for chunk, reused, _ in plan.chunks()]
         found = _in_order([*found, *(reused for _, reused in planned if reused)])
-        records = sum(shard.records for result in found for shard in result.shards)
+        audit.check_batches(found, [*entered, *(index for index, _ in planned)])
+        spans = results.spans(found, self.run.staging)
+        audit.check_coverage(plan.files(), spans, not plan.header().exact_split)
+        audit.check_rows(found, self.sorts)
         stats = description.input_stats(found)
+        stats.check_options()
+        records = sum(shard.records for result in found for shard in result.shards)
         reject = next((result.first_reject for result in found if result.first_reject), None)
         if not (records and stats.features):
             raise audit.nothing_to_write(stats, reject, [file.path for file in plan.files()])
@@ -120,7 +116,7 @@ class Commit:
         """Raises unless the sum is of all the dataset's records."""
         total = Summary()
         total.add(fresh)
-        for _, reused in plan.chunks():
+        for _, reused, _ in plan.chunks():
             if reused:
                 total.add(results.summary(reused, self.run.staging))
         if not stored.describes(total, dataset):

@@ -2,21 +2,25 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any
+from typing import Any, NamedTuple
+
+import pydantic
 
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import ChunkId, Span
 from shardwright.core.errors import CountError
 from shardwright.core.examples import classes_in
 from shardwright.core.stats import Stats
-from shardwright.dataset import manifest
+from shardwright.dataset import manifest, stored_work
 from shardwright.dataset.statistics import arrow_texts
 from shardwright.dataset.statistics.collector import Collector
 from shardwright.dataset.statistics.summary import Summary
+from shardwright.dataset.stored_work import ChecksummedFile, StoredFile
 from shardwright.sources import coverage
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.shard_writer import StagedShard
@@ -41,6 +45,14 @@ class StagedList:
     file: str | None = None
 
 
+class StagedSpill(NamedTuple):
+    """A file in the scratch folder, with sorted ``records`` or their ``digests``."""
+
+    kind: str
+    split: str
+    name: str
+
+
 @dataclasses.dataclass
 class ChunkResult:
     """Of the batches with one id. They have several only if a runner ends a bundle among them."""
@@ -57,6 +69,14 @@ class ChunkResult:
     first_reject: str | None = None
     summary: str | None = None
     """The staged file with the `Summary` of its records, unless that is left to another result."""
+    spills: list[StagedSpill] = dataclasses.field(default_factory=list)
+    other_files: list[StoredFile] = dataclasses.field(default_factory=list)
+    """The checksums of its long lists, its summary and its spills."""
+
+    @property
+    def files(self) -> list[StoredFile]:
+        both = (file for shard in self.shards for file in (shard, shard.index))
+        return [*(StoredFile(f.name, f.bytes, f.checksum) for f in both), *self.other_files]
 
 
 class Recorder:
@@ -68,7 +88,7 @@ class Recorder:
         """``summarizes`` is false where not all of the records will be published."""
         self.result = ChunkResult(id, first_batch)
         self._staging = staging
-        self._files: dict[str, IO[bytes]] = {}
+        self._files: dict[str, ChecksummedFile] = {}
         self._span: Span | None = None
         self._classes: dict[str, collections.Counter[Any]] = {}
         self._collector = Collector(arrow_texts.count) if summarizes else None
@@ -110,24 +130,33 @@ class Recorder:
 
     def write(self, name: str, line: Any) -> None:
         """Adds a line to a list."""
+        self.write_text(name, json.dumps(line) + "\n")
+
+    def write_text(self, name: str, line: str) -> None:
         staged = self.result.lists.setdefault(name, StagedList())
-        staged.text += json.dumps(line) + "\n"
+        staged.text += line
         if len(staged.text) > _MOST_HELD or staged.file:
             if not staged.file:
                 staged.file = f"{uuid.uuid4().hex}.jsonl"
-                self._files[name] = self._staging.create(staged.file)
+                self._files[name] = ChecksummedFile(self._staging, staged.file)
             self._files[name].write(staged.text.encode())
             staged.text = ""
+
+    def write_summary(self, content: bytes) -> None:
+        self.result.summary = name = f"{uuid.uuid4().hex}.summary"
+        with ChecksummedFile(self._staging, name) as file:
+            file.write(content)
+        self.result.other_files.append(file.described())
 
     def close(self) -> ChunkResult:
         if self._span:
             self.write(SPANS, self._span.to_json())
         self._write_classes()
         if self._collector and (summary := self._collector.close()).splits:
-            self.result.summary = f"{uuid.uuid4().hex}.summary"
-            self._staging.write(self.result.summary, summary.to_bytes())
+            self.write_summary(summary.to_bytes())
         for file in self._files.values():
             file.close()
+            self.result.other_files.append(file.described())
         return self.result
 
     def _write_classes(self) -> None:
@@ -135,6 +164,25 @@ class Recorder:
             split, counts = self._classes.popitem()
             counts.pop(None, 0)
             self.write(CLASS_COUNTS, {"split": split, "counts": counts})
+
+
+def to_json(result: ChunkResult) -> Any:
+    return _adapter().dump_python(result)
+
+
+def from_json(content: Any) -> ChunkResult:
+    return _adapter().validate_python(content)
+
+
+@functools.cache
+def _adapter() -> pydantic.TypeAdapter[ChunkResult]:
+    return pydantic.TypeAdapter(ChunkResult)
+
+
+def store(result: ChunkResult, staging: Folder) -> None:
+    """For a later run to resume. The result must be of a whole chunk."""
+    name = f"{stored_work.CHUNK}{result.id.chunk}"
+    stored_work.write(staging, name, to_json(result), result.files)
 
 
 def named(id: ChunkId) -> str:

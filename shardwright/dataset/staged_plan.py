@@ -5,15 +5,13 @@ Commit read it from here, a line at a time.
 """
 
 import dataclasses
-import functools
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
-import pydantic
-
 from shardwright.core.chunk import Chunk, InputFile, Span
+from shardwright.dataset import results
 from shardwright.dataset.manifest import LeftOut
 from shardwright.dataset.results import ChunkResult
 from shardwright.sources.listing import Listing
@@ -35,10 +33,23 @@ class StoredChunk:
     """Of its line in the plan."""
 
 
+class Content(NamedTuple):
+    """What is known of a chunk that was cut by its content."""
+
+    key: str
+    """The same for the same rows, wherever they stand."""
+    start: int
+    row: int
+    """The offset and the number of its first row."""
+    size: int
+    """The mean size that its file was cut for."""
+
+
 class PlannedChunk(NamedTuple):
     chunk: Chunk
     reused: ChunkResult | None = None
     """The result of an earlier run, whose files are staged already. The chunk is then not read."""
+    content: Content | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,9 +66,9 @@ class Header:
 
 
 def write(staging: Folder, header: Header, planned: Iterable[PlannedChunk]) -> None:
-    def line(chunk: Chunk, reused: ChunkResult | None) -> object:
-        result = reused and _results().dump_python(reused)
-        return [chunk.index, [span.to_json() for span in chunk.spans], result]
+    def line(chunk: Chunk, reused: ChunkResult | None, content: Content | None) -> object:
+        result = reused and results.to_json(reused)
+        return [chunk.index, [span.to_json() for span in chunk.spans], result, content]
 
     lines = itertools.chain([vars(header)], itertools.starmap(line, planned))
     staging.replace(NAME, (json.dumps(each).encode() + b"\n" for each in lines))
@@ -78,13 +89,12 @@ class StagedPlan:
         """In input order."""
         return (_parsed(line) for _, line in self._lines())
 
-    def to_read(self) -> Iterator[tuple[Chunk, Chunk | StoredChunk]]:
-        """Each chunk that is not reused, with the element that stands for it."""
+    def elements(self) -> Iterator[tuple[PlannedChunk, Chunk | StoredChunk]]:
+        """Each chunk, with the element that stands for it."""
         for offset, line in self._lines():
-            chunk, reused = _parsed(line)
-            if not reused:
-                is_long = len(line) > _LONGEST_ELEMENT
-                yield chunk, StoredChunk(chunk.size, chunk.work, offset) if is_long else chunk
+            chunk = (planned := _parsed(line)).chunk
+            is_long = len(line) > _LONGEST_ELEMENT
+            yield planned, StoredChunk(chunk.size, chunk.work, offset) if is_long else chunk
 
     def load(self, stored: StoredChunk) -> Chunk:
         assert self.staging, "only a staged plan has stored chunks"
@@ -102,18 +112,12 @@ class StagedPlan:
                 yield offset, line
                 offset += len(line)
 
-    def files(self, reused_too: bool = True) -> Iterator[InputFile]:
-        chunks = (chunk for chunk, reused in self.chunks() if reused_too or not reused)
-        parts = itertools.groupby(span.file for chunk in chunks for span in chunk.spans)
+    def files(self) -> Iterator[InputFile]:
+        parts = itertools.groupby(span.file for each in self.chunks() for span in each.chunk.spans)
         return (InputFile.joined(own) for _, own in parts)
 
 
 def _parsed(line: bytes) -> PlannedChunk:
-    index, spans, result = json.loads(line)
+    index, spans, result, content = json.loads(line)
     chunk = Chunk(index, tuple(map(Span.from_json, spans)))
-    return PlannedChunk(chunk, result and _results().validate_python(result))
-
-
-@functools.cache
-def _results() -> pydantic.TypeAdapter[ChunkResult]:
-    return pydantic.TypeAdapter(ChunkResult)
+    return PlannedChunk(chunk, result and results.from_json(result), content and Content(*content))

@@ -3,14 +3,16 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from shardwright.core.chunk import Chunk, InputFile, Span
 from shardwright.dataset.staged_plan import StoredChunk
+from shardwright.planning.sound_files import Spread
+from shardwright.storage.folders import Folder
 
 # Records are a little larger than their documents. With this margin a chunk fills one shard, and
 # does not spill a few records into a second.
-_SHARD_FILL = 0.95
+SHARD_FILL = 0.95
 # Chunks are not made smaller than this just to fit --shard-size. For smaller shards, the writer
 # cuts a chunk into several.
 _SMALLEST_TARGET = 16_000_000
@@ -23,10 +25,21 @@ _MOST_FILES = 10_000
 _Work = TypeVar("_Work", bound=Chunk | StoredChunk)
 
 
+class Planning(NamedTuple):
+    """What a launcher gives to whoever plans its chunks."""
+
+    files: Sequence[InputFile]
+    shard_size: int
+    workers: int
+    staging: Folder
+    """For the files of chunks that are reused."""
+    spread: Spread
+
+
 def plan(files: Sequence[InputFile], shard_size: int, workers: int) -> list[Chunk]:
     """Chunks of at most about one shard, in input order, that keep ``workers`` equally busy."""
     total = sum(file.work for file in files)
-    target = max(shard_size * _SHARD_FILL, _SMALLEST_TARGET)
+    target = max(shard_size * SHARD_FILL, _SMALLEST_TARGET)
     rounds = max(1, math.ceil(total / target / workers))
     best: list[Chunk] = []
     for attempt in range(_ATTEMPTS):
@@ -55,14 +68,16 @@ def cut(files: Sequence[InputFile], target: int) -> list[Chunk]:
     groups: list[list[Span]] = []
     for large, neighbours in itertools.groupby(files, lambda file: file.work > target):
         if large:
-            groups += ([span] for file in neighbours for span in _shares(file, target))
+            for file in neighbours:
+                count = min(file.extent, math.ceil(file.work / target))
+                groups += ([span] for span in shares(file, count))
         else:
             groups += _pack(list(neighbours), target)
     return [Chunk(index, tuple(spans)) for index, spans in enumerate(groups)]
 
 
-def _shares(file: InputFile, target: int) -> list[Span]:
-    count = min(file.extent, math.ceil(file.work / target))
+def shares(file: InputFile, count: int) -> list[Span]:
+    """Equal ones, which are not yet aligned."""
     edges = [file.extent * index // count for index in range(count + 1)]
     return [
         Span(file.within(start, stop), start, stop, start == 0, weight=file.weight)

@@ -31,8 +31,13 @@ class Plan:
     """Which of the last version's chunks a rebuild reuses, and why the rest is converted."""
 
     reason: str
-    reused: Mapping[int, Group] = dataclasses.field(default_factory=dict)
-    """The groups to reuse, each keyed by the index of its first file in this run's inputs."""
+    groups: Mapping[int, Group] | None = None
+    """The groups to reuse, each keyed by the index of its first file in this run's inputs. None if
+    nothing may be reused, not even from inside a file."""
+
+    @property
+    def reused(self) -> Mapping[int, Group]:
+        return self.groups or {}
 
     def converted(self, files: Sequence[InputFile]) -> list[int]:
         """The indexes of the files that no reused group covers, and that must be read."""
@@ -94,7 +99,7 @@ def match(
     before = identities(old, index)
     damaged = {s.unit for s in old.shards if not (s.index and s.sizes.items() <= present.items())}
     candidates = collections.defaultdict(list)
-    for group in _groups([chunk.files for chunk in index.units]):
+    for group in _groups([chunk.files for chunk in index.chunks]):
         if damaged.isdisjoint(group.chunks) and old.lists.keys() <= present.keys():
             candidates[before[group.files.start]].append(group)
     reused, at = {}, 0

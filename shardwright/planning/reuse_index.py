@@ -1,57 +1,52 @@
 """``reuse.jsonl``, beside a version's manifest: what reuse needs that the manifest does not say.
 
-Its first line is an `Index`, and the others are each chunk's counts of its classes and summaries
-of its values. As in the manifest, the stored word for a chunk is ``unit``.
+Its first line is an `Index`. The others are each chunk's counts of its classes and the summary of
+its values, in the order of the chunks. Those can be long, so they are copied without being parsed.
 """
 
 import dataclasses
 import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 import pydantic
 
-from shardwright.core.field_values import EXACT_DOUBLES
-from shardwright.core.stats import FeatureStats, Stats
+from shardwright.core.stats import Stats
 from shardwright.dataset import results
 from shardwright.dataset.results import ChunkResult
-from shardwright.dataset.staged_plan import StagedPlan
+from shardwright.dataset.staged_plan import Content, StagedPlan
+from shardwright.dataset.statistics.summary import Summary
 from shardwright.storage.folders import Folder
 
 NAME = "reuse.jsonl"
-# Such a line can be long, so the summary is copied in and out without being parsed.
-_SUMMARY_START = re.compile(rb'\{"unit": (\d+), "summary": ')
+_LINE = b'{"chunk": %d, "%s": %s}\n'
+_LINE_START = re.compile(rb'\{"chunk": (\d+), "(\w+)": ')
 
 
 class ChunkEntry(pydantic.BaseModel):
     files: list[int]
     """Indexes in the manifest's inputs."""
-    made: int
-    """How many records ``features`` describes."""
-    features: dict[str, FeatureStats]
-    warnings: list[str]
-    left_out_columns: dict[str, str] = {}
-
-    @pydantic.field_validator("features")
-    @classmethod
-    def _ranges_are_exact(cls, features: dict[str, FeatureStats]) -> dict[str, FeatureStats]:
-        """Format 1 may hold an int64's range as floats. A rounded one is not reused."""
-        for name, found in features.items():
-            if found.type == "int64" and found.range:
-                least, greatest = found.range
-                if any(type(end) is float and abs(end) >= EXACT_DOUBLES for end in found.range):
-                    raise ValueError(f"the range of {name} may have been rounded")
-                features[name] = dataclasses.replace(found, range=(int(least), int(greatest)))
-        return features
+    stats: Stats
+    """Without the columns, which the manifest has."""
+    first_reject: str | None
+    content: Content | None
 
 
 class Index(pydantic.BaseModel):
     basis: dict[str, Any]
     """See `reuse.basis`."""
-    units: list[ChunkEntry]
+    chunks: list[ChunkEntry] = []
+    """Empty if nothing can be reused, as under a shuffle or from the first release."""
     partitions: dict[int, str] = {}
     """`InputFile.partition` for each input that has one, by its index."""
+
+
+class Line(NamedTuple):
+    chunk: int
+    kind: Literal["classes", "summary"]
+    content: bytes
+    """As it was staged."""
 
 
 def read(version: Folder) -> Index | None:
@@ -68,42 +63,40 @@ def lines(
 ) -> Iterator[bytes]:
     """The file's content. ``found`` is empty for a version of which nothing can be reused."""
     by_chunk, entries = results.by_chunk(found), []
-    for chunk, _ in plan.chunks():
-        stats = Stats.total(result.stats for result in by_chunk.get(chunk.index, ()))
-        files = [span.file.index for span in chunk.spans]
+    for chunk, _, content in plan.chunks() if found else ():
+        own = by_chunk[chunk.index]
         entries.append(
             ChunkEntry(
-                files=files,
-                made=stats.encoded,
-                features=stats.features,
-                warnings=stats.warnings,
-                left_out_columns=stats.left_out_columns,
+                files=[span.file.index for span in chunk.spans],
+                stats=dataclasses.replace(Stats.total(r.stats for r in own), columns=None),
+                first_reject=next(filter(None, (result.first_reject for result in own)), None),
+                content=content,
             )
         )
     partitions = {file.index: file.partition for file in plan.files() if file.partition}
-    described = Index(basis=basis, units=entries, partitions=partitions)
+    described = Index(basis=basis, chunks=entries, partitions=partitions)
     yield json.dumps(described.model_dump()).encode() + b"\n"
     for index, own in by_chunk.items():
         for line in results.lines(results.CLASS_COUNTS, own, staging):
-            yield json.dumps({"unit": index, **json.loads(line)}).encode() + b"\n"
-        for result in filter(lambda result: result.summary, own):
-            content = results.stored_summary(result, staging).rstrip()
-            yield b'{"unit": %d, "summary": %s}\n' % (index, content)
+            yield _LINE % (index, b"classes", line.rstrip())
+        if summarized := [result for result in own if result.summary]:
+            yield _LINE % (index, b"summary", _summary(summarized, staging).rstrip())
 
 
-def class_counts(version: Folder) -> Iterator[bytes]:
-    """The lines that have them."""
-    return (line for line in _after_index(version) if not _SUMMARY_START.match(line))
+def _summary(own: Sequence[ChunkResult], staging: Folder) -> bytes:
+    if len(own) == 1:
+        return results.stored_summary(own[0], staging)
+    total = Summary()
+    for result in own:
+        total.add(results.summary(result, staging))
+    return total.to_bytes()
 
 
-def summaries(version: Folder) -> Iterator[tuple[int, bytes]]:
-    """Each stored `Summary`, after the number of its chunk. A chunk may have none, or several."""
-    for line in _after_index(version):
-        if start := _SUMMARY_START.match(line):
-            yield int(start[1]), line[start.end() :].removesuffix(b"}\n") + b"\n"
-
-
-def _after_index(version: Folder) -> Iterator[bytes]:
+def after_index(version: Folder) -> Generator[Line, None, None]:
     with version.open(NAME) as file:
         file.readline()
-        yield from file
+        for line in file:
+            start = _LINE_START.match(line)
+            assert start, "the file has passed its checksum"
+            kind: Any = start[2].decode()
+            yield Line(int(start[1]), kind, line[start.end() : -2] + b"\n")

@@ -1,23 +1,28 @@
-"""Plans a night's chunks, and stages those of the last version as if they had just been written."""
+"""Stages chunks of the last version as if they had just been written, wherever they now lie."""
 
 import collections
-import dataclasses
-import functools
+import contextlib
+import copy
 import itertools
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from shardwright.core.chunk import Chunk, ChunkId, InputFile, Span
-from shardwright.core.stats import Stats
+from shardwright.core.chunk import ChunkId, Span
+from shardwright.core.wording import some
+from shardwright.dataset import results
 from shardwright.dataset.manifest import Manifest, Shard
 from shardwright.dataset.results import ChunkResult, Recorder
 from shardwright.dataset.staged_plan import PlannedChunk
-from shardwright.dataset.statistics import stored
-from shardwright.dataset.statistics.summary import Summary
-from shardwright.planning import chunking, reuse, reuse_index
+from shardwright.planning import reuse_index, sound_files
+from shardwright.planning.reuse_index import ChunkEntry
+from shardwright.planning.sound_files import Sought, Spread
+from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.shard_writer import StagedIndex, StagedShard
+
+_PLACE = re.compile(r": (row|offset) (\d+)")
 
 
 class LastVersion(NamedTuple):
@@ -28,144 +33,166 @@ class LastVersion(NamedTuple):
     folder: Folder
 
 
-def plan(
-    decided: reuse.Plan,
-    last: LastVersion | None,
-    files: Sequence[InputFile],
-    shard_size: int,
-    workers: int,
-    staging: Folder,
-) -> list[PlannedChunk]:
-    """All chunks in input order. No new one reaches across a reused one."""
-    planned: list[PlannedChunk] = []
-    stager, start = _Stager(last, staging) if last else None, 0
-    for first in [*sorted(decided.reused), len(files)]:
-        for chunk in chunking.plan(files[start:first], shard_size, workers):
-            planned.append(PlannedChunk(dataclasses.replace(chunk, index=len(planned))))
-        if stager and (group := decided.reused.get(first)):
-            start = first + len(group.files)
-            same = dict(zip(group.files, files[first:start], strict=True))
-            planned += stager.stage(group, same, len(planned))
-    if stager and decided.reused:
-        stager.stage_summaries()
-        staging.copy_in(stager.copies)
-    return planned
+class Reused(NamedTuple):
+    old: int
+    """The chunk's number in the last version."""
+    planned: PlannedChunk
 
 
-class _Stager:
-    def __init__(self, last: LastVersion, staging: Folder) -> None:
-        self._last, self._staging = last, staging
-        self.copies: dict[str, str] = {}
-        """For each file's name in the staging folder: its path in the last version."""
-        self._results: dict[int, list[ChunkResult]] = {}
-        """Tonight's, by their chunk's number in the last version. Equal files give several."""
-        self._shards: dict[int | None, list[tuple[str, Shard]]] = collections.defaultdict(list)
-        for split, content in last.manifest.splits.items():
-            for shard in content.shards:
-                self._shards[shard.unit].append((split, shard))
+class ShardCheck:
+    """Holds the last version's shards and indexes to their checksums. It reads each only once."""
 
-    def stage(
-        self, group: reuse.Group, same: dict[int, InputFile], first_index: int
-    ) -> Iterator[PlannedChunk]:
-        """``same`` has tonight's file for each of the group's, by its index in the last version."""
-        old, index = self._last.manifest, self._last.reuse
-        assert index, "nothing is reused without it"
-        by_path = {old.inputs[at].path: file for at, file in same.items()}
-        for number, chunk in enumerate(group.chunks, first_index):
-            entry, unit = index.units[chunk], old.units[chunk]
-            recorder = Recorder(ChunkId(number), self._staging)
-            counts = collections.Counter(unit.statistics)
-            recorder.result.stats = Stats(
-                read=counts.pop("documents"),
-                counts=counts,
-                encoded=entry.made,
-                features=entry.features,
-                columns=old.columns_read,
-                warnings=entry.warnings,
-                left_out_columns=entry.left_out_columns,
-            )
-            for read in unit.inputs:
-                digest = int(read.digest, 16)
-                recorder.add_span(Span(by_path[read.path], read.start, read.stop, digest=digest))
-            recorder.result.shards = [self._shard(number, *each) for each in self._shards[chunk]]
-            for line in self._class_counts.of(chunk):
-                recorder.count_classes(line["split"], line["counts"])
-            if number == first_index:  # The lists name files, and not chunks.
-                self._copy_lists(by_path, recorder)
-            spans = tuple(Span.whole(same[at]) for at in entry.files)
-            result = recorder.close()
-            self._results.setdefault(chunk, []).append(result)
-            yield PlannedChunk(Chunk(number, spans), result)
+    def __init__(self, last: LastVersion | None, storage: Storage, spread: Spread) -> None:
+        self._last, self._storage, self._spread = last, storage, spread
+        self._checked: set[int] = set()
+        self._damaged: dict[str, int] = {}
 
-    def stage_summaries(self) -> None:
-        """Gives each result its summary. Where that is missing or damaged, its shards are read."""
-        old, _, folder = self._last
-        for chunk, lines in itertools.groupby(reuse_index.summaries(folder), lambda line: line[0]):
-            if chunk in self._results:
-                summary = Summary()
-                for _, content in lines:
-                    summary.add(Summary.from_bytes(content) or Summary())
-                self._stage_summary(chunk, summary)
-        for chunk, (result, *_) in self._results.items():
-            if result.shards and not result.summary:
-                summary = stored.of_shards(folder, self._shards[chunk], old.compression)
-                self._stage_summary(chunk, summary)
+    def sound(self, chunks: Iterable[int]) -> set[int]:
+        """Those of the chunks whose files are all whole."""
+        wanted = set(chunks)
+        if self._last and (new := wanted - self._checked):
+            folder, sizes = self._last.folder, self._last.folder.list()
+            shards = (shard for shard in self._last.manifest.shards if shard.unit in new)
+            files = [(s.unit or 0, file) for s in shards for file in (s, s.index) if file]
+            sought = [
+                Sought([folder.path(f.name)] * (sizes.get(f.name) == f.bytes), f.bytes, f.checksum)
+                for _, f in files
+            ]
+            found = zip(files, sound_files.find(sought, self._storage, self._spread), strict=True)
+            self._damaged |= {file.name: chunk for (chunk, file), path in found if not path}
+            self._checked |= new
+        return wanted - set(self._damaged.values())
 
-    def _stage_summary(self, chunk: int, summary: Summary) -> None:
-        """Only if it is of all the chunk's records."""
-        if sum(summary.records.values()) == sum(shard.records for _, shard in self._shards[chunk]):
-            self._staging.write(name := f"{chunk}.summary", summary.to_bytes())
-            for result in self._results[chunk]:
-                result.summary = name
+    @property
+    def warnings(self) -> list[str]:
+        if not (self._last and self._damaged):
+            return []
+        names = some(sorted(self._damaged))
+        return [f"{self._last.folder.location}: {names} is missing or damaged, and was not reused."]
 
-    def _shard(self, chunk: int, split: str, shard: Shard) -> StagedShard:
-        assert shard.index, "no shard is reused without one"
-        name, index_name = f"{chunk}-{shard.name}", f"{chunk}-{shard.index.name}"
-        self.copies[name] = self._last.folder.path(shard.name)
-        self.copies[index_name] = self._last.folder.path(shard.index.name)
-        index = StagedIndex(index_name, shard.index.bytes, shard.index.checksum)
-        fingerprint = int(shard.fingerprint, 16)
-        return StagedShard(
-            name, split, shard.records, shard.bytes, shard.checksum, fingerprint, index
+
+def stage(last: LastVersion, reused: Sequence[Reused], staging: Folder) -> list[ChunkResult]:
+    """Goes once through the version's lists, which are in the order of its chunks."""
+    old, index, folder = last
+    assert index, "nothing is reused without it"
+    by_old, shards = collections.defaultdict(list), collections.defaultdict(list)
+    for each in reused:
+        by_old[each.old].append(each.planned)
+    for split, content in old.splits.items():
+        for shard in content.shards:
+            shards[shard.unit].append((split, shard))
+    staged, sources = [], dict[str, str]()
+    with contextlib.ExitStack() as stack:
+        lists = {
+            statistic: stack.enter_context(folder.open(name))
+            for statistic, name in results.LISTS.items()
+            if old.lists[name]
+        }
+        lines = stack.enter_context(contextlib.closing(reuse_index.after_index(folder)))
+        line = next(lines, None)
+        for number, entry in enumerate(index.chunks[: max(by_old) + 1]):
+            # Equal chunks of tonight's input all take the same old one.
+            copies = [_Copy(old, number, entry, planned, staging) for planned in by_old[number]]
+            for statistic, file in lists.items():
+                for text in itertools.islice(file, entry.stats.counts[statistic]):
+                    for each_copy in copies:
+                        each_copy.add_listed(results.LISTS[statistic], text)
+            while line and line.chunk == number:
+                for each_copy in copies:
+                    each_copy.add_stored(line)
+                line = next(lines, None)
+            for each_copy in copies:
+                staged.append(result := each_copy.recorder.close())
+                for split, shard in shards[number]:
+                    result.shards.append(_staged_shard(result.id.chunk, split, shard))
+                    sources |= {f"{result.id.chunk}-{n}": folder.path(n) for n in shard.sizes}
+                result.written = sum(shard.records for shard in result.shards)
+    staging.copy_in(sources)
+    return staged
+
+
+def _staged_shard(chunk: int, split: str, shard: Shard) -> StagedShard:
+    assert shard.index, "no shard is reused without one"
+    index = StagedIndex(f"{chunk}-{shard.index.name}", shard.index.bytes, shard.index.checksum)
+    name, fingerprint = f"{chunk}-{shard.name}", int(shard.fingerprint, 16)
+    return StagedShard(name, split, shard.records, shard.bytes, shard.checksum, fingerprint, index)
+
+
+class _Copy:
+    """Makes tonight's result of an old chunk, with the paths and positions of tonight's files."""
+
+    def __init__(
+        self, old: Manifest, number: int, entry: ChunkEntry, planned: PlannedChunk, staging: Folder
+    ) -> None:
+        (chunk, _, now), was = planned, entry.content
+        pairs = zip(entry.files, chunk.spans, strict=True)
+        self._files = {old.inputs[at].path: span.file for at, span in pairs}
+        self._folders = {
+            path.removesuffix(file.path.removeprefix(folder)) + "/": f"{folder}/"
+            for path, file in self._files.items()
+            if file.members and (folder := file.members.folder) is not None
+        }
+        self._firsts = {"offset": was.start, "row": was.row} if was else {}
+        self._shifts = {"offset": 0, "row": 0}
+        if was and now:
+            self._shifts = {"offset": now.start - was.start, "row": now.row - was.row}
+        self._has_moved = any(self._shifts.values()) or any(
+            path != file.path for path, file in self._files.items()
         )
+        self.recorder = Recorder(ChunkId(chunk.index), staging, summarizes=False)
+        result = self.recorder.result
+        result.batches, result.is_last, result.stats = 1, True, copy.copy(entry.stats)
+        result.stats.columns = old.columns_read
+        result.stats.warnings = list(map(self._moved_text, entry.stats.warnings))
+        result.first_reject = entry.first_reject and self._moved_text(entry.first_reject)
+        for span in self._spans(old, number, planned):
+            self.recorder.add_span(span)
 
-    def _copy_lists(self, by_path: dict[str, InputFile], recorder: Recorder) -> None:
-        for name, lines in self._lists.items():
-            for old, new in itertools.chain.from_iterable(
-                itertools.starmap(_moves, by_path.items())
-            ):
-                for line in lines.of(old):
-                    recorder.write(name, {**line, "file": new})
+    def _spans(self, old: Manifest, number: int, planned: PlannedChunk) -> Iterator[Span]:
+        """Those that were read. A packed file's end is not known from its size."""
+        ranges, shift = (
+            {read.path: read for read in old.units[number].inputs},
+            self._shifts["offset"],
+        )
+        for (path, file), span in zip(self._files.items(), planned.chunk.spans, strict=True):
+            if read := ranges.get(path):
+                yield Span(file, read.start + shift, read.stop + shift, digest=int(read.digest, 16))
+            if span.stop == file.extent and not planned.content:
+                end = read.stop if read else _end(old, number, path)
+                yield Span(file, end, end, is_last=True)
 
-    @functools.cached_property
-    def _lists(self) -> dict[str, "_Lines"]:
-        found = {}
-        for name in (name for name, length in self._last.manifest.lists.items() if length):
-            with self._last.folder.open(name) as file:
-                found[name] = _Lines(file, "file")
-        return found
+    def add_listed(self, name: str, text: bytes) -> None:
+        if not self._has_moved:
+            self.recorder.write_text(name, text.decode())
+            return
+        line = json.loads(text)
+        moved = {key: line[key] + shift for key, shift in self._shifts.items() if key in line}
+        self.recorder.write(name, {**line, "file": self._moved_path(line["file"]), **moved})
 
-    @functools.cached_property
-    def _class_counts(self) -> "_Lines":
-        return _Lines(reuse_index.class_counts(self._last.folder), "unit")
+    def add_stored(self, line: reuse_index.Line) -> None:
+        if line.kind == "summary":
+            self.recorder.write_summary(line.content)
+        else:
+            self.recorder.write_text(results.CLASS_COUNTS, line.content.decode())
+
+    def _moved_path(self, path: str) -> str:
+        if file := self._files.get(path):
+            return file.path
+        before = max(filter(path.startswith, self._folders), key=len, default=None)
+        return self._folders[before] + path[len(before) :] if before else path
+
+    def _moved_text(self, text: str) -> str:
+        """For a message that starts with its place. The row of a header is before the chunk."""
+        if not (path := next((p for p in self._files if text.startswith(f"{p}: ")), None)):
+            return self._moved_path(text)
+        rest = text[len(path) :]
+        if (place := _PLACE.match(rest)) and int(place[2]) >= self._firsts.get(place[1], 0):
+            rest = f": {place[1]} {int(place[2]) + self._shifts[place[1]]}{rest[place.end() :]}"
+        return self._files[path].path + rest
 
 
-def _moves(old: str, file: InputFile) -> Iterator[tuple[str, str]]:
-    """Each path under which an input's rows were listed when it was at ``old``, and tonight's."""
-    yield old, file.path
-    if file.members and (folder := file.members.folder) is not None:
-        before = old.removesuffix(file.path.removeprefix(folder))
-        paths = ((f"{before}/{each.name}", f"{folder}/{each.name}") for each in file.members)
-        yield from (pair for pair in paths if pair[0] != old)
-
-
-class _Lines:
-    """The lines of a list, by the value of one field. They are held unparsed, which is compact."""
-
-    def __init__(self, lines: Iterable[bytes], field: str) -> None:
-        self._lines: dict[Any, list[bytes]] = collections.defaultdict(list)
-        for line in lines:
-            self._lines[json.loads(line)[field]].append(line)
-
-    def of(self, value: Any) -> Iterator[dict[str, Any]]:
-        return map(json.loads, self._lines.get(value, ()))
+def _end(old: Manifest, number: int, path: str) -> int:
+    """Of a file of which this chunk has nothing. Aligning can leave its last chunks empty."""
+    before = (old.units[at].inputs for at in range(number - 1, -1, -1))
+    last = next((inputs[-1] for inputs in before if inputs), None)
+    return last.stop if last and last.path == path else 0

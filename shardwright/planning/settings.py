@@ -23,6 +23,7 @@ from shardwright.tfrecord.compression import Compression
 
 # These decide where and how a build runs, and not what it writes, so no manifest has them.
 _CIRCUMSTANCES = {"inputs", "output", "overwrite", "temp_dir", "workers", "image_root"}
+_CIRCUMSTANCES |= {"fresh", "stall_timeout"}
 
 
 class InputSettings(RowSettings):
@@ -90,6 +91,15 @@ class OutputSettings(Settings):
     )
     overwrite: bool = Field(
         default=False, description="replace the dataset in DIR, once the new one is whole"
+    )
+    fresh: bool = Field(
+        default=False, description="discard the work of an interrupted build, and do not resume it"
+    )
+    stall_timeout: float = option(
+        300,
+        "SECONDS",
+        "end a local worker that is stuck on a record this long, or 0 for never",
+        ge=0,
     )
 
     @pydantic.model_validator(mode="before")

@@ -5,11 +5,12 @@ import functools
 import itertools
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from shardwright.dataset.stored_work import ChecksummedFile, StoredFile
 from shardwright.storage.folders import Folder, is_remote
 
 # The target size of a table. A worker's memory use is a small multiple of this.
@@ -25,10 +26,19 @@ class Interval(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class SortedFile:
-    name: str
     split: str
     rows: int
     orders: Interval
+    stored: StoredFile
+
+    @classmethod
+    def of(cls, stored: StoredFile, split: str, table: pa.Table) -> Self:
+        orders = table["order"]
+        return cls(split, len(table), Interval(orders[0].as_py(), orders[-1].as_py()), stored)
+
+    @property
+    def name(self) -> str:
+        return self.stored.name
 
 
 def even_intervals(count: int) -> list[Interval]:
@@ -64,11 +74,10 @@ def merged(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 def write(folder: Folder, split: str, table: pa.Table) -> SortedFile:
     """Writes a sorted table under a random name, so that a retry never overwrites a file."""
-    name = f"{uuid.uuid4().hex}.arrow"
-    with folder.create(name) as file, pa.ipc.new_file(file, table.schema) as writer:
+    file = ChecksummedFile(folder, f"{uuid.uuid4().hex}.arrow")
+    with file, pa.ipc.new_file(file, table.schema) as writer:
         writer.write_table(table.combine_chunks())
-    orders = table["order"]
-    return SortedFile(name, split, len(table), Interval(orders[0].as_py(), orders[-1].as_py()))
+    return SortedFile.of(file.described(is_scratch=True), split, table)
 
 
 class Reader:
@@ -87,11 +96,14 @@ class Reader:
     def slices(self, interval: Interval) -> Iterator[pa.Table]:
         """Like `read`, but zero-copy: each slice keeps its whole file mapped or in memory."""
         for file in self._files:
-            if file.orders.first <= interval.last and interval.first <= file.orders.last:
-                with self._open(file.name) as source:
-                    part = within(pa.ipc.open_file(source).read_all(), interval)
-                if len(part):
-                    yield part
+            overlaps = file.orders.first <= interval.last and interval.first <= file.orders.last
+            if overlaps and len(part := within(self.table(file.name), interval)):
+                yield part
+
+    def table(self, name: str) -> pa.Table:
+        """All of one file. On a disk it is only mapped."""
+        with self._open(name) as source:
+            return pa.ipc.open_file(source).read_all()
 
     def _open(self, name: str) -> pa.NativeFile:
         if is_remote(self._folder.location):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
@@ -92,11 +93,9 @@ class Spiller:
         records = [record for part in parts for record in part.examples.records]
         sizes = np.fromiter(map(len, records), np.int64) + framing.OVERHEAD
         orders = serials = np.concatenate([part.serials for part in parts])
-        # Unshuffled, a table is one bin, since it holds one unbroken stretch of the input.
-        bins = np.full_like(serials, serials[0])
         if self._seed is not None:
             orders = permute(serials, self._seed)
-            bins = orders & _SHUFFLED_BIN
+        bins = _bins(orders, self._seed is not None)
         ranks = np.argsort(orders)
         ordered = pa.array([records[at] for at in ranks.tolist()], pa.large_binary())
         keys = np.concatenate([part.examples.label_keys for part in parts])
@@ -106,6 +105,17 @@ class Spiller:
             facts = {"serial": serials, "record_order": orders, "bin": bins, "size": sizes}
             digests = _digests(split, parts, facts)
         return Spill(split, table, Histogram.of(bins, np.ones_like(sizes), sizes), digests)
+
+
+def histogram(records: pa.Table, is_shuffled: bool) -> Histogram:
+    """That of a `Spill`, from its stored ``records``."""
+    sizes = pc.binary_length(records["record"]).to_numpy() + framing.OVERHEAD
+    return Histogram.of(_bins(records["order"].to_numpy(), is_shuffled), np.ones_like(sizes), sizes)
+
+
+def _bins(orders: Orders, is_shuffled: bool) -> Orders:
+    """Unshuffled, a table is one bin, since it holds one unbroken stretch of the input."""
+    return orders & _SHUFFLED_BIN if is_shuffled else np.full_like(orders, orders[0])
 
 
 class _Part(NamedTuple):

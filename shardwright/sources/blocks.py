@@ -17,6 +17,8 @@ class Block(NamedTuple):
     data: bytes | bytearray
     row: int = 1
     """The number of its first row."""
+    row_ends: int = 0
+    """In text: how many of its line breaks end a row."""
 
 
 class Unpacking(NamedTuple):

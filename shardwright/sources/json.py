@@ -78,6 +78,9 @@ class JsonSource(lines.TextSource):
                 f"If it holds a table, pass {flags}."
             )
 
+    def layout(self) -> str | None:
+        return None if self.packed else ""
+
     def blocks(self, window: Window, offset: int, row: int) -> Iterator[Block]:
         advice = ". If one object holds the whole table, see --json-rows"
         whole_rows = quoting.Quoting(b"", b"").whole_rows

@@ -13,7 +13,7 @@ from shardwright.core.errors import ReadError
 from shardwright.sources import blocks
 from shardwright.sources.blocks import Block
 from shardwright.sources.rows import MAX_ROW, Rows
-from shardwright.sources.source import Found, Opener, ReadOptions, Source
+from shardwright.sources.source import Found, Opener, ReadOptions, Source, StoredRows
 from shardwright.sources.window import Window, stream_of
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import decompressed
@@ -22,6 +22,10 @@ from shardwright.tfrecord.compression import decompressed
 BLOCK_SIZE = 1024 * 1024
 # A header, and the rows that show how the file is laid out, must fit in here.
 HEAD = 1024 * 1024
+# A guess at a row's start is made this far ahead. If it falls inside a quoted cell, the parser is
+# nearly always right again by the end of that row.
+_RUN_UP = 64 * 1024
+_LINE_BREAK = re.compile(rb"\r\n?|\n")
 _NO_TABLES = {
     b"\x1f\x8b\x08": "it is gzipped, so its name must end in .gz",
     b"PK\x03\x04": "it is a zip archive or a workbook, so unpack it or save it as CSV",
@@ -41,6 +45,9 @@ WholeRows = Callable[[bytes, bool, int], tuple[int, int]]
 
 class TextSource(Source):
     """A subclass cuts the text into blocks, and parses one."""
+
+    body_start = 0
+    """The offset of what follows the header."""
 
     def __init__(
         self, file: InputFile, stream: IO[bytes], options: ReadOptions, opener: Opener
@@ -69,6 +76,23 @@ class TextSource(Source):
         found = self.blocks(Window(self.content(), 0, self.file.head), 0, 1)
         unpacking = blocks.Unpacking(self.stream.tell, scratch) if self.packed and scratch else None
         return list(blocks.align(spans, found, unpacking))
+
+    def stored_rows(self, start: int, row: int | None) -> Iterator[StoredRows]:
+        offset = start if row else start - _RUN_UP
+        if row is None and offset <= self.body_start:
+            offset, row = 0, 1
+        self.stream.seek(offset)
+        window = Window(self.stream, offset)
+        if row is None:
+            if not (line_break := _LINE_BREAK.search(window.peek(offset, _RUN_UP))):
+                return
+            offset += line_break.end()
+        for block in self.blocks(window, offset, row or 1):
+            yield StoredRows(block.offset, block.row, self.split(block))
+
+    def split(self, block: Block) -> Sequence[bytes | bytearray]:
+        """Its rows, each with its line break."""
+        return block.data.splitlines(keepends=True)
 
     def read(self, span: Span) -> Iterator[Found]:
         with contextlib.ExitStack() as stack:
@@ -124,7 +148,7 @@ def cut(
     while data := bytes(window.peek(offset, wanted)):
         end, rows = whole_rows(data, len(data) < wanted, row)
         if end:
-            yield Block(offset, data[:end], row)
+            yield Block(offset, data[:end], row, rows)
             offset, row, wanted = offset + end, row + rows, size
             window.release(offset)
         elif wanted >= MAX_ROW:

@@ -4,16 +4,18 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from shardwright.core import progress, step
+from shardwright.core import activity, progress, step
+from shardwright.core.activity import Place
 from shardwright.core.batch import Batch, RowIds
 from shardwright.core.chunk import Chunk, ChunkId, InputFile, Span
 from shardwright.core.stats import Stats
-from shardwright.sources import partitions, registry, row_copies
+from shardwright.sources import keys, partitions, registry, row_copies
 from shardwright.sources.partitions import PartitionedRows
 from shardwright.sources.pictures import paths
 from shardwright.sources.pictures.paths import Root
@@ -21,6 +23,8 @@ from shardwright.sources.rows import Rows
 from shardwright.sources.source import Claim, Opener, ReadOptions, Source, explaining
 from shardwright.storage.folders import Folder
 
+# Each attempt narrows the place of a death by this factor.
+_PARTS_OF_A_SUSPECT = 500
 NO_ROWS = Rows(np.empty(0, np.int64))
 
 
@@ -40,12 +44,16 @@ class Reader:
     opener: Opener
     share: float = 1.0
     """How much of a build's progress this read of the input is."""
+    side_opener: Opener | None = None
+    """In place of ``opener``, for the files that an input consists of or names."""
+    suspects: Sequence[Place] = ()
+    """Where workers have died. Those rows come in smaller batches, to tell which is at fault."""
 
     def limit(self, files: Sequence[InputFile], count: int) -> list[InputFile]:
         """The files, or heads of files, that hold the first ``count`` rows."""
         taken = []
         for file in files:
-            with self._open(file) as source:
+            with self.open(file) as source:
                 head, found = source.head(count)
             taken.append(head)
             if not (count := count - found):
@@ -55,7 +63,7 @@ class Reader:
     def sample(self, file: InputFile, size: float, count: float) -> Sample:
         """About the rows of the first ``size`` bytes of work, or ``count`` if that is fewer."""
         batches: list[Batch] = []
-        with self._open(file) as source:
+        with self.open(file) as source:
             share = 1.0
             for rows, done in self._sampled(source):
                 if file.last_position is not None and rows.limit_to(file.last_position):
@@ -82,7 +90,7 @@ class Reader:
             return
         root = Root(self.options.root_of(file))
         whole = dataclasses.replace(file, head=None, last_position=None)
-        with self._open(whole) as source:
+        with self.open(whole) as source:
             yield from source.side_files()
             for found, _ in source.sample() if template else ():
                 for rows in self._prepared(found, source):
@@ -103,7 +111,7 @@ class Reader:
     def align(self, chunks: Sequence[Chunk], scratch: Folder | None) -> Iterator[Chunk]:
         """`Source.align` for all the chunks of one large file."""
         planned = [span for chunk in chunks for span in chunk.spans]
-        with self._open(InputFile.joined(span.file for span in planned)) as source:
+        with self.open(InputFile.joined(span.file for span in planned)) as source:
             align = row_copies.align if self.options.image_path else type(source).align
             aligned = align(source, planned, scratch)
         for chunk, span in zip(chunks, aligned, strict=True):
@@ -122,16 +130,17 @@ class Reader:
             size, skipped = span.stop - span.start, max(0, start - shift)
             claims.shift = shift - span.start
             if skipped < size or not (size or start):
-                with self._open(span.file) as source:
-                    for found in self._read_span(source, span, span.start + skipped, claims):
-                        yield _batch(id, next(numbers), source, *found)
+                with self.open(span.file) as source:
+                    found = self._read_span(source, span, span.start + skipped, claims)
+                    batches = (_batch(id, next(numbers), source, *each) for each in found)
+                    yield from _noting_places(batches, source, span)
             if claims.refused:
                 break
             shift += size
-        else:
+        if ends_chunk := not claims.refused:
             claims.shift = 0
             claims.take(max(1, chunk.size))  # A tracker wants to hear that nothing is left.
-        yield Batch.closing(id, next(numbers))
+        yield Batch.closing(id, next(numbers), ends_chunk)
 
     def _read_span(
         self, source: Source, span: Span, start: int, claims: "_Claims"
@@ -163,7 +172,10 @@ class Reader:
 
     def _prepared(self, parts: Iterable[Rows], source: Source) -> Iterator[Rows]:
         """In batches of the right size, with the columns of their partition."""
-        for rows in itertools.chain.from_iterable(map(source.in_batches, parts)):
+        parts = itertools.chain.from_iterable(map(source.in_batches, parts))
+        for suspect in (each for each in self.suspects if each.path == source.file.path):
+            parts = _cut_at(suspect, parts)
+        for rows in parts:
             if partition := source.file.partition:
                 rows = PartitionedRows(rows, partitions.parse(partition), self.options)
                 for warning in rows.conflicts():
@@ -171,10 +183,35 @@ class Reader:
             yield rows
 
     @contextlib.contextmanager
-    def _open(self, file: InputFile) -> Iterator[Source]:
+    def open(self, file: InputFile) -> Iterator[Source]:
         opener = self.opener if file.is_stored else lambda _: io.BytesIO()
         with explaining(file.path), contextlib.closing(opener(file.path)) as stream:
-            yield registry.pick(file, stream, self.options)(file, stream, self.options, self.opener)
+            source = registry.pick(file, stream, self.options)
+            yield source(file, stream, self.options, self.side_opener or self.opener)
+
+
+def _noting_places(batches: Iterable[Batch], source: Source, span: Span) -> Iterator[Batch]:
+    """All later steps take a batch before the next is read, so its place is the worker's."""
+    start = span.start if source.measure == "offset" else span.row
+    reading = Place(source.file.path, source.measure, start)
+    with activity.at(reading):
+        for batch in batches:
+            if len(positions := batch.ids.positions):
+                first, last, name = int(positions[0]), int(positions[-1]), None
+                if first == last:
+                    name = batch.ids.names[0] if batch.ids.names else keys.name(batch.rows, 0)
+                reading = reading._replace(first=last)
+                activity.note(Place(*reading[:2], first, last, None if name is None else str(name)))
+            yield batch
+            activity.note(reading)
+
+
+def _cut_at(suspect: Place, parts: Iterable[Rows]) -> Iterator[Rows]:
+    for rows in parts:
+        if ((rows.positions >= suspect.first) & (rows.positions <= (suspect.last or 0))).any():
+            yield from rows.cut(math.ceil(len(rows.positions) / _PARTS_OF_A_SUSPECT))
+        else:
+            yield rows
 
 
 class _Claims:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, ClassVar
+from typing import IO, ClassVar, NamedTuple
 
 from shardwright.core.chunk import InputFile, Measure, Span
 from shardwright.core.errors import ReadError, naming
@@ -19,6 +19,14 @@ Opener = Callable[[str], IO[bytes]]
 Claim = Callable[[int], bool]
 # A span that was read, and the rows in it.
 Found = tuple[Span, Iterable[Rows]]
+
+
+class StoredRows(NamedTuple):
+    """The bytes of each of some neighbouring rows, after the offset and the number of the first."""
+
+    offset: int
+    row: int
+    rows: Sequence[bytes | bytearray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,6 +169,20 @@ class Source:
         """
         if start == span.start and claim(start):
             yield from self.read(span)
+
+    def layout(self) -> str | None:
+        """All beside a row's own bytes that decides how it is read, such as a header.
+
+        None if the file cannot be cut by its content, and has no `stored_rows`.
+        """
+        return None
+
+    def stored_rows(self, start: int, row: int | None) -> Iterator[StoredRows]:
+        """To the file's end, from the row with this offset and number.
+
+        Without a number it guesses where rows start, and may begin before ``start``.
+        """
+        raise NotImplementedError
 
     def sample(self) -> Iterator[tuple[list[Rows], float]]:
         """Some rows at a time, with about what share of the file has then been read."""

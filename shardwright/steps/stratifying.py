@@ -18,6 +18,7 @@ from shardwright.core.batch import Batch, Indexes
 from shardwright.core.errors import UsageError
 from shardwright.core.examples import DEFAULT_SPLIT
 from shardwright.core.stats import Stats
+from shardwright.dataset.stored_work import ChecksummedFile, StoredFile
 from shardwright.steps import mapped_files, splitting
 from shardwright.steps.splitting import Hashes
 from shardwright.storage.folders import Folder
@@ -54,7 +55,7 @@ def _of_batch(batch: Batch) -> _Tally:
     return np.stack([np.repeat(hashes, list(map(len, of_boxes))), keys.view(np.uint64)])
 
 
-def decide(names: Sequence[str], shares: Mapping[str, float], folder: Folder) -> None:
+def decide(names: Sequence[str], shares: Mapping[str, float], folder: Folder) -> list[StoredFile]:
     """Stores the split of each group in the files of `tally`, for `Decided`."""
     tallies = [
         np.frombuffer(mapped_files.read_once(folder, name), np.uint64).reshape(2, -1)
@@ -70,12 +71,16 @@ def decide(names: Sequence[str], shares: Mapping[str, float], folder: Folder) ->
     order = sorted(shares, key=lambda name: (name != DEFAULT_SPLIT, -shares[name], name))
     wanted, stored = np.array([shares[n] for n in order]), np.argsort(order).argsort()
     given = np.zeros((len(classes), len(order)), np.int64)
-    with folder.create(_GROUPS) as groups_file, folder.create(_SPLITS) as splits_file:
+    with (
+        ChecksummedFile(folder, _GROUPS) as groups_file,
+        ChecksummedFile(folder, _SPLITS) as splits_file,
+    ):
         for hashes, keys in _intervals(tallies, math.ceil(totals.sum() / _AT_ONCE)):
             groups, members = np.unique(hashes, return_inverse=True)
             found = divide(members, numbers[np.searchsorted(classes, keys)], wanted, given)
             groups_file.write(groups.tobytes())
             splits_file.write(stored[found].astype(np.int16).tobytes())
+    return [file.described(is_scratch=True) for file in (groups_file, splits_file)]
 
 
 def _class_totals(tallies: Iterable[_Tally]) -> tuple[Hashes, Indexes]:

@@ -15,7 +15,7 @@ from shardwright.core.fields import Unreadable
 from shardwright.sources import blocks, lines
 from shardwright.sources.bson import archives, framing
 from shardwright.sources.documents import ROWS_AT_ONCE, Decoded, DocumentRows
-from shardwright.sources.source import Claim, Found, Source
+from shardwright.sources.source import Claim, Found, Source, StoredRows
 from shardwright.sources.window import Window, stream_of
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.compression import decompressed
@@ -59,6 +59,23 @@ class BsonSource(Source):
         for offset, raw in itertools.islice(framing.frames(self._content(), 0), count):
             taken, stop = taken + 1, offset + len(raw)
         return dataclasses.replace(self.file, head=stop) if taken == count else self.file, taken
+
+    def layout(self) -> str | None:
+        return None if self.packed else ""
+
+    def stored_rows(self, start: int, row: int | None) -> Iterator[StoredRows]:
+        self.stream.seek(start)
+        window = Window(self.stream, start)
+        first = start if row else framing.guess_start(window, start, self.file.size)
+        if first is None:
+            return
+        rows: list[bytearray] = []
+        for offset, raw in framing.frames(window, first):
+            if offset - first >= lines.BLOCK_SIZE:
+                yield StoredRows(first, 1, rows)
+                first, rows = offset, []
+            rows.append(raw)
+        yield StoredRows(first, 1, rows)
 
     def _content(self) -> Window:
         """The file's documents, end to end."""

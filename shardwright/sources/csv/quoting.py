@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -63,6 +64,14 @@ class Quoting:
                 self._look_for_merge(data, start, stop, row + rows)
             outside = stop
         return end, rows + _line_breaks(data, outside, end)
+
+    def split(self, data: bytes) -> list[bytes]:
+        """Whole rows, each with its line break."""
+        masked = bytearray(data)
+        for start, stop in self._long_cells(data, len(data)):
+            masked[start:stop] = bytes(len(masked[start:stop]))
+        ends = itertools.accumulate(map(len, masked.splitlines(keepends=True)), initial=0)
+        return [data[start:stop] for start, stop in itertools.pairwise(ends)]
 
     def tidy(self, data: bytes) -> bytes:
         """Removes spaces before opening quotes, or Arrow would read those quotes as text."""

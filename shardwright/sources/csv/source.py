@@ -41,7 +41,7 @@ class CsvSource(lines.TextSource):
         head = _whole_lines(self.first_bytes)
         text = head.removeprefix(codecs.BOM_UTF8)
         self._dialect = dialect = dialects.sniff(text, options)
-        self._start = len(head) - len(text) + (dialect.start if dialect else 0)
+        self.body_start = len(head) - len(text) + (dialect.start if dialect else 0)
         self._first_row = dialect.header_row + 1 if dialect else 1
         self._names = dialect.names if dialect else ["column_1"]
         self._quoting = Quoting(
@@ -70,10 +70,21 @@ class CsvSource(lines.TextSource):
             **super().dialect(),
         }
 
+    def layout(self) -> str | None:
+        if self.packed or not (found := self._dialect):
+            return None
+        return repr({**vars(found), "unnamed": sorted(found.unnamed)})
+
+    def split(self, block: Block) -> Sequence[bytes | bytearray]:
+        if block.offset < self.body_start:
+            return [block.data]
+        found = super().split(block)
+        return found if len(found) == block.row_ends else self._quoting.split(bytes(block.data))
+
     def blocks(self, window: Window, offset: int, row: int) -> Iterator[Block]:
-        if offset < self._start:
-            yield Block(0, bytes(window.peek(0, self._start)))
-            offset, row = self._start, self._first_row
+        if offset < self.body_start:
+            yield Block(0, bytes(window.peek(0, self.body_start)))
+            offset, row = self.body_start, self._first_row
         scale = min(_MOST_BLOCKS, 1 + len(self._names) * _BYTES_A_COLUMN // (1 << 20))
         advice = ", or has a quote that is never closed"
         yield from lines.cut(
@@ -83,7 +94,7 @@ class CsvSource(lines.TextSource):
     def rows(self, block: Block) -> Iterator[Rows]:
         if not block.data.isascii():
             lines.decoded(block)
-        if block.offset < self._start:
+        if block.offset < self.body_start:
             return
         table, positions, unreadable = self._parse(block)
         if len(blank := _blank_rows(table)):

@@ -35,6 +35,7 @@ class ApplySchema:
         self._schema, self._selection, self._split_key = schema, selection, split_key
         self._kinds = {column.name: column.type for column in schema.columns}
         self._paths = {column.path for column in schema.columns}
+        self._binary = set(schema.binary)
         self._named = [selector.path for selector in selection.selectors]
         self._described = [dataclasses.asdict(column) for column in schema.columns]
 
@@ -75,7 +76,7 @@ class ApplySchema:
                 continue
             cells = rows.cells(path).keep(kept)
             result.rejects += _reject(rows, kept, path, casting.unreadable(cells))
-            if path in self._schema.binary:
+            if path in self._binary:
                 reasons[path] = "binary, and named by no --feature"
             elif len(cells.keep(kept).items):
                 reasons[path] = "not in the schema"

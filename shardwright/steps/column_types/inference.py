@@ -127,7 +127,7 @@ def infer(
         _check_names([column.name for column in columns])
     stated = {selector.name for selector in selectors if selector.kind}
     warnings = list(schema_warnings.of(columns, profiles, stated, binary))
-    return Schema(columns, warnings, survey.chunks, set(binary))
+    return Schema(columns, warnings, survey.chunks, binary)
 
 
 def _of_all_records(survey: Survey) -> dict[str, Profile]:

@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from shardwright.core import activity
+
 _HERE = os.path.dirname(__file__)
 
 
@@ -19,6 +21,7 @@ def loaded(function: Any) -> Callable[..., Any]:
 
 def attempt(function: Callable[[Any], Any], argument: Any) -> tuple[Any, str | None]:
     """What the function gives, or else the `reason` why it gave nothing."""
+    activity.beat()
     try:
         return function(argument), None
     except MemoryError:

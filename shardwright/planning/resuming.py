@@ -1,0 +1,167 @@
+"""Takes over the finished work of a run that did not publish, as far as it can be trusted."""
+
+import collections
+import concurrent.futures
+import dataclasses
+import functools
+import importlib.metadata
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from shardwright.core import checksums
+from shardwright.core.chunk import InputFile
+from shardwright.dataset import (
+    description,
+    manifest,
+    opened_files,
+    publishing,
+    results,
+    stored_work,
+)
+from shardwright.dataset.runs import Run
+from shardwright.dataset.staged_plan import PlannedChunk
+from shardwright.dataset.stored_work import BUILD, CHUNK, OPENED, Entry, StoredFile
+from shardwright.planning import sound_files
+from shardwright.planning.sound_files import Sought, Spread
+from shardwright.storage import Storage
+
+# With those of the manifest, they decide what stored work holds.
+_LIBRARIES = ("numpy", "pyarrow")
+# Requests to a bucket mostly wait.
+_THREADS = 16
+
+
+class Build(NamedTuple):
+    """The content of the entry `BUILD`."""
+
+    request_key: str
+    plan_key: str
+    workers: int
+    """For how many the chunks were planned. A run that resumes must get the same chunks."""
+    exact_split: bool
+    started: float
+
+
+class Earlier(NamedTuple):
+    run: Run
+    build: Build
+    entries: list[str]
+
+
+def request_key(basis: Any, files: Sequence[InputFile]) -> str:
+    """``basis`` is all but the input and the libraries that decides the records, as JSON."""
+    libraries = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    inputs = ([file.path, file.size] for file in files)
+    return _key([basis, description.versions() | libraries], inputs)
+
+
+def plan_key(planned: Sequence[PlannedChunk], storage: Storage) -> str | None:
+    """Of the chunks, and of each input's content if that is known, or else of its revision.
+
+    None for a live collection, which has no revision.
+    """
+    spans = [span for each in planned for span in each.chunk.spans]
+    if any(span.file.key_range and not span.file.digest for span in spans):
+        return None
+    paths = dict.fromkeys(s.file.path for s in spans if s.file.is_stored and not s.file.digest)
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        revisions = list(pool.map(storage.revision, paths))
+
+    def described(each: PlannedChunk) -> Iterator[Any]:
+        yield bool(each.reused)
+        for span in each.chunk.spans:
+            file = dataclasses.replace(span.file, modified=0, revision=None)
+            yield file.to_json(), span.start, span.stop
+
+    return _key(revisions, (list(described(each)) for each in planned))
+
+
+def _key(*lists: Iterable[Any]) -> str:
+    checksum = checksums.Checksum()
+    for items in lists:
+        for item in items:
+            checksum.update(json.dumps(item, sort_keys=True).encode() + b"\n")
+    return checksum.hexdigest()
+
+
+def find(run: Run, outputs: Iterable[str], key: str) -> Earlier | None:
+    """Of the runs of the same request that have staged work in ``outputs``, the furthest."""
+    found = []
+    for output in outputs:
+        for name in run.storage.folder(output).list(manifest.STAGING):
+            other = dataclasses.replace(run, output=output, id=name[:-1])
+            entry = stored_work.read(other.staging, BUILD) if name.endswith("/") else None
+            if entry and entry.content[0] == key:
+                entries = stored_work.names(other.staging.list())
+                found.append(Earlier(other, Build(*entry.content), entries))
+    return max(found, key=lambda each: len(each.entries), default=None)
+
+
+def adopt(
+    earlier: Earlier, run: Run, passes: Sequence[str], spread: Spread
+) -> tuple[dict[int, results.ChunkResult], set[str]]:
+    """Copies sound work into ``run``. Gives the chunks' results, and the ``passes`` that are done.
+
+    Each pass rests on those before it, and the chunks rest on all.
+    """
+    read = functools.partial(stored_work.read, earlier.run.staging)
+    opened = [name for name in earlier.entries if name.startswith(OPENED)]
+    lists = (entry.content if entry else {"": "damaged"} for entry in map(read, opened))
+    if not opened_files.are_unchanged(lists, earlier.build.started, run.storage):
+        return {}, set()
+    names = [name for name in earlier.entries if stored_work.is_work(name)]
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        entries = {n: entry for n, entry in zip(names, pool.map(read, names), strict=True) if entry}
+    paths = _sound_paths(earlier.run, entries.values(), spread)
+    sound = {name for name, entry in entries.items() if all(map(paths.get, entry.files))}
+    done = [name for at, name in enumerate(passes) if sound.issuperset(passes[: at + 1])]
+    chunks = [name for name in sound if name.startswith(CHUNK)] if done == list(passes) else []
+
+    files = [file for name in (*done, *chunks) for file in entries[name].files]
+    for folder, is_scratch in (run.staging, False), (run.scratch, True):
+        if own := {file.name: paths[file] for file in files if file.is_scratch == is_scratch}:
+            folder.copy_in(own)
+    for group in opened, [*done, *chunks]:
+        copied = map(stored_work.file_name, group)
+        run.staging.copy_in({name: earlier.run.staging.path(name) for name in copied})
+    found = (results.from_json(entries[name].content) for name in chunks)
+    return {result.id.chunk: result for result in found}, set(done)
+
+
+def _sound_paths(run: Run, entries: Collection[Entry], spread: Spread) -> dict[StoredFile, str]:
+    """Where each file is that still has its checksum."""
+    folders = {False: run.staging, True: run.scratch}
+    sizes = {is_scratch: folder.list() for is_scratch, folder in folders.items()}
+    # A run that was killed as it published has moved some of its files, under other names.
+    published = collections.defaultdict(list)
+    for name, size in run.folder.list().items():
+        published[size].append(run.folder.path(name))
+
+    def sought(file: StoredFile) -> Sought:
+        is_there = sizes[file.is_scratch].get(file.name) == file.bytes
+        paths = [folders[file.is_scratch].path(file.name)] if is_there else published[file.bytes]
+        return Sought(paths, file.bytes, file.checksum)
+
+    files = [file for entry in entries for file in entry.files]
+    found = sound_files.find(list(map(sought, files)), run.storage, spread)
+    return {file: path for file, path in zip(files, found, strict=True) if path}
+
+
+def leave(run: Run) -> list[str]:
+    """Keeps only the run's finished work, for the next run. Gives the names of its entries.
+
+    Without its owner's file, the run counts as dead at once. No new file is written, since the
+    disk may be full. If it gives nothing, there is nothing to keep.
+    """
+    names = stored_work.names(listing := run.staging.list())
+    work = list(filter(stored_work.is_work, names))
+    if not (work and BUILD in names):
+        return []
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        entries = pool.map(functools.partial(stored_work.read, run.staging), work)
+        kept = {file.name for entry in entries if entry for file in entry.files}
+    kept |= {*map(stored_work.file_name, names), publishing._JOURNAL}
+    for folder, own in (run.staging, listing), (run.scratch, run.scratch.list()):
+        folder.delete(name for name in own if name not in kept and not name.endswith("/"))
+    return work
