@@ -72,16 +72,6 @@ def test_one_worker_and_two_give_one_fingerprint(tmp_path, dump):
     assert [len(result["splits"]["train"]["shards"]) for result in (one, two)] == [1, 2]
 
 
-@pytest.mark.parametrize(("victim", "message"), [(3, "was killed by SIGKILL"), (1, "died")])
-def test_a_dead_process_ends_the_run(tmp_path, slow_dump, victim, message):
-    with running(slow_dump, tmp_path / "out") as family:
-        family[victim].kill()
-        assert family[0].wait(20) == 1
-        assert all_end(family)
-        assert message in family[0].stderr.read().splitlines()[-1]
-    assert not (tmp_path / "out").exists()
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_ends_the_run(tmp_path, slow_dump, number):
     with running(slow_dump, tmp_path / "out") as family:

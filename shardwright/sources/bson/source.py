@@ -69,13 +69,13 @@ class BsonSource(Source):
         first = start if row else framing.guess_start(window, start, self.file.size)
         if first is None:
             return
-        rows: list[bytearray] = []
+        number, rows = row or 1, list[bytearray]()
         for offset, raw in framing.frames(window, first):
             if offset - first >= lines.BLOCK_SIZE:
-                yield StoredRows(first, 1, rows)
-                first, rows = offset, []
+                yield StoredRows(first, number, rows)
+                first, number, rows = offset, number + len(rows), []
             rows.append(raw)
-        yield StoredRows(first, 1, rows)
+        yield StoredRows(first, number, rows)
 
     def _content(self) -> Window:
         """The file's documents, end to end."""
