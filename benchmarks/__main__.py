@@ -21,6 +21,8 @@ SUITES = {
     "folder": 15,
     "nightly": 15,
     "random_access": 18,
+    "resume": 18,
+    "chunks": 25,
     "scale": 40,
 }
 USUAL = ("images", "table", "weights", "loader")

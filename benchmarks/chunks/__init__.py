@@ -1,0 +1,1 @@
+"""Nights over one large dump, with ``reuse = "chunks"``."""

@@ -1,0 +1,1 @@
+"""A build that is killed near its end, and run again."""
