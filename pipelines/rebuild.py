@@ -4,21 +4,22 @@ Beam takes longer to import than a night without changes takes to find that out,
 imports it only for a build or for a bucket.
 """
 
+import contextlib
 import importlib
 import os
 import sys
-import time
 from collections.abc import Sequence
 
 from pipelines import cli, commands, terminal
-from shardwright.core.errors import GateError, LockedError, ShardwrightError, UsageError
+from shardwright.core.errors import UsageError
 from shardwright.dataset import manifest, runs, versions
-from shardwright.nightly import locks, recipes, retention, status
+from shardwright.nightly import broken_recipes, feeds, health, locks, outcomes, recipes, retention
 from shardwright.nightly.decisions import Decision, Orders, decide
 from shardwright.nightly.new_version import NewVersion
 from shardwright.nightly.status import Outcome
 from shardwright.planning import file_changes, reuse
 from shardwright.storage import Storage, folders
+from shardwright.storage.folders import Folder
 
 __all__ = ["Orders", "Outcome", "run"]
 
@@ -26,35 +27,58 @@ __all__ = ["Orders", "Outcome", "run"]
 def run(
     path: str | os.PathLike[str], orders: Orders | None = None, beam_flags: Sequence[str] = ()
 ) -> Outcome:
-    """Rebuilds what a recipe describes. A wrong recipe raises; other failures are the outcome."""
-    orders = orders or Orders()
-    recipe = recipes.read(os.fspath(path))
-    flags = [*recipe.beam_flags, *beam_flags]
-    locations = [*recipe.settings.locations, *orders.inputs, recipe.nightly.newest_folder or ""]
-    storage = commands.storage_for(locations, flags)
-    root, started = storage.folder(folders.absolute(recipe.settings.output)), time.monotonic()
+    """Rebuilds what a recipe describes. A wrong recipe raises; other failures are the outcome.
+
+    Unless it is a plan, a run that raises leaves its outcome in ``runs/`` too.
+    """
+    orders, path = orders or Orders(), os.fspath(path)
     outcome = Outcome(run=runs.new_id(), started=versions.now())
-    if orders.plan:
-        _note(outcome, decide(recipe, orders, root, storage))
-        return outcome.model_copy(update={"status": "planned", "exit_code": 0})
     try:
-        with locks.held(root, outcome.run) as lock:
-            status.write(root, outcome)
-            try:
-                _work(recipe, orders, flags, storage, lock, outcome)
-                outcome.exit_code = 0
-            except BaseException as error:
-                _note_failure(outcome, error)
-                if not isinstance(error, ShardwrightError | OSError):
-                    raise
-            finally:
-                outcome.current = versions.read(root).current
-                outcome.seconds = round(time.monotonic() - started, 2)
-                status.write(root, outcome)
-    except LockedError as error:
-        _note_failure(outcome, error)
-        status.write(root, outcome)
+        recipe = recipes.read(path)
+        flags = [*recipe.beam_flags, *beam_flags]
+        locations = [*recipe.settings.locations, *orders.inputs, recipe.nightly.newest_folder or ""]
+        storage = commands.storage_for(locations, flags)
+        root = storage.folder(folders.absolute(recipe.settings.output))
+    except BaseException as error:
+        if not orders.plan:
+            _leave_early_outcome(path, beam_flags, outcome, error)
+        raise
+    if orders.plan:
+        _decide(recipe, orders, root, storage, outcome)
+        return outcome.model_copy(update={"status": "planned", "exit_code": 0})
+    record = outcomes.Record(root, outcome)
+    with (
+        record.until_the_end(),
+        locks.held(root, outcome.run) as lock,
+        health.shown_alive(lock),
+        record.under_the_lock(),
+    ):
+        _work(recipe, orders, flags, storage, lock, outcome)
     return outcome
+
+
+def _leave_early_outcome(
+    path: str, beam_flags: Sequence[str], outcome: Outcome, error: BaseException
+) -> None:
+    """For a run that failed before it had opened its output. It raises nothing of its own."""
+    with contextlib.suppress(Exception):
+        if output := broken_recipes.output_of(path):
+            storage = commands.storage_for([output.location], [*output.beam_flags, *beam_flags])
+            outcomes.Record(storage.folder(output.location), outcome).end(error)
+
+
+def _decide(
+    recipe: recipes.Recipe, orders: Orders, root: Folder, storage: Storage, outcome: Outcome
+) -> Decision:
+    """Notes the decision in the outcome, with what is amiss in the feed."""
+    # First, since a folder that was passed over may be why the input is too old.
+    outcome.warnings += [] if orders.inputs else feeds.of_folders(recipe, storage)
+    decision = decide(recipe, orders, root, storage)
+    _note(outcome, decision)
+    outcome.warnings += feeds.of_inputs(decision.files, decision.reading, storage)
+    if decision.last and not decision.plan:
+        outcome.warnings += feeds.of_split_key(decision.last.manifest)
+    return decision
 
 
 def _work(
@@ -66,15 +90,17 @@ def _work(
     outcome: Outcome,
 ) -> None:
     with terminal.listing():
-        decision = decide(recipe, orders, lock.root, storage)
+        decision = _decide(recipe, orders, lock.root, storage, outcome)
     file_changes.remember(lock.root, decision.revisions, decision.digests)
-    _note(outcome, decision)
     if decision.plan:
         version = decision.pointer.next_name(versions.now())
         lock.delete_unless_listed(version)
         dataset = _build(recipe, decision, orders, flags, lock, version)
         outcome.status = "held" if decision.pointer.held else "published"
-        outcome.version, outcome.warnings = version, outcome.warnings + dataset.warnings
+        outcome.version, outcome.warnings = (
+            version,
+            outcome.warnings + feeds.of_new_dataset(dataset),
+        )
         _note_dataset(outcome, dataset)
     else:
         outcome.status = "unchanged"
@@ -121,7 +147,8 @@ def _build(
 
 
 def _note(outcome: Outcome, decision: Decision) -> None:
-    outcome.current, outcome.warnings = decision.pointer.current, list(decision.warnings)
+    outcome.current = decision.pointer.current
+    outcome.warnings += decision.warnings
     if decision.plan:
         converted = decision.plan.converted(decision.files)
         outcome.reason = decision.plan.reason
@@ -134,13 +161,6 @@ def _note(outcome: Outcome, decision: Decision) -> None:
 def _note_dataset(outcome: Outcome, dataset: manifest.Manifest) -> None:
     outcome.records, outcome.fingerprint = dataset.records, dataset.fingerprint
     outcome.statistics = dataset.statistics
-
-
-def _note_failure(outcome: Outcome, error: BaseException) -> None:
-    statuses: dict[type, status.Status] = {GateError: "gated", LockedError: "locked"}
-    outcome.status = statuses.get(type(error), "failed")
-    outcome.exit_code = getattr(error, "exit_code", 1)
-    outcome.error = "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import argparse
 
 from pipelines import commands, flags
+from shardwright.storage import Storage
 from shardwright.tools import summaries
 
 
@@ -14,7 +15,12 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
+    from shardwright.nightly import health
     from shardwright.tools import inspection
 
-    report = inspection.inspect(arguments.path, arguments.records)
-    return commands.Result(summaries.of_inspection(report), report)
+    root = Storage().folder(arguments.path)
+    with health.telling_of_failure(root):
+        report = inspection.inspect(arguments.path, arguments.records)
+    failure = health.latest_runs(root).failure
+    text = summaries.with_failed_run(summaries.of_inspection(report), failure, arguments.path)
+    return commands.Result(text, report | {"last_run_failure": failure})

@@ -43,7 +43,8 @@ def run(arguments: argparse.Namespace) -> commands.Result:
         new_schema=arguments.new_schema,
     )
     outcome = rebuild.run(arguments.recipe, orders, arguments.beam_flags)
-    text = "" if outcome.error else printed([*_lines(outcome), *summaries.warned(outcome.warnings)])
+    lines = [] if outcome.error else _lines(outcome)
+    text = printed([*lines, *summaries.warned(outcome.warnings)])
     data = outcome.model_dump(mode="json")
     return commands.Result(text, data, outcome.exit_code or 0, outcome.error)
 

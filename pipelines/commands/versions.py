@@ -12,7 +12,11 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
-    from shardwright.nightly import retention
+    from shardwright.nightly import health, retention
 
-    pointer = retention.published(Storage().folder(arguments.root))
-    return commands.Result(summaries.of_versions(pointer), pointer.model_dump(mode="json"))
+    root = Storage().folder(arguments.root)
+    with health.telling_of_failure(root):
+        pointer = retention.published(root)
+    failure = health.latest_runs(root).failure
+    text = summaries.with_failed_run(summaries.of_versions(pointer), failure, arguments.root)
+    return commands.Result(text, pointer.model_dump(mode="json") | {"last_run_failure": failure})

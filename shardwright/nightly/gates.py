@@ -13,8 +13,14 @@ from shardwright.dataset import label_maps
 from shardwright.dataset.manifest import Classes, Manifest
 from shardwright.dataset.statistics import drift
 
+AGE = r"[0-9]*\.?[0-9]+[mhd]"
 _SECONDS = {"m": 60, "h": 3600, "d": 86_400}
 _FEATURES_NAMED = 5
+
+
+def seconds(age: str) -> float:
+    """What an `AGE`, such as ``36h``, stands for."""
+    return float(age[:-1]) * _SECONDS[age[-1]]
 
 
 def _share(value: Any) -> str | None:
@@ -26,7 +32,7 @@ def _share(value: Any) -> str | None:
 
 def _age(value: Any) -> str | None:
     text = str(value).replace(" ", "").lower()
-    if not (value is False or re.fullmatch(r"[0-9]*\.?[0-9]+[mhd]", text)):
+    if not (value is False or re.fullmatch(AGE, text)):
         raise ValueError('give minutes, hours or days, such as "36h", or false')
     return None if value is False else text
 
@@ -41,6 +47,7 @@ class Gates(Settings):
     max_growth: _Share = "100%"
     max_rejects: Allowance = "1%"
     max_class_drift: _Share = "20%"
+    max_unlabelled_rise: _Share = "1%"
     max_drift: _Share = False  # type: ignore[assignment]
     max_missing_rise: _Share = False  # type: ignore[assignment]
     allow_drift_in: tuple[str, ...] = ()
@@ -48,10 +55,10 @@ class Gates(Settings):
     allow_lost_features: bool = False
     allow_split_change: bool = False
 
-    def of_age(self, seconds: float) -> Iterator[str]:
-        """Yields a failure if ``seconds``, the age of the newest input, exceeds ``max_age``."""
-        if self.max_age and seconds > float(self.max_age[:-1]) * _SECONDS[self.max_age[-1]]:
-            yield f"the newest input is {seconds / 3600:.1f} hours old (max_age {self.max_age})"
+    def of_age(self, age: float) -> Iterator[str]:
+        """Yields a failure if the newest input's ``age``, in seconds, exceeds ``max_age``."""
+        if self.max_age and age > seconds(self.max_age):
+            yield f"the newest input is {age / 3600:.1f} hours old (max_age {self.max_age})"
 
     def failures(self, old: Manifest | None, new: Manifest) -> Iterator[str]:
         """A message for each gate on the manifests that ``new`` fails, compared with ``old``."""
@@ -63,6 +70,7 @@ class Gates(Settings):
         if old:
             yield from self._of_records(old.records, new.records)
             yield from self._of_schema(old, new)
+            yield from self._of_labels(old, new)
         if old and old.classes and new.classes:
             yield from self._of_classes(old.classes, new.classes)
             if old.boxes and new.boxes:
@@ -112,6 +120,17 @@ class Gates(Settings):
             if (before := old.options.get(name)) != (after := new.options.get(name)):
                 yield f"{name} changed from {before} to {after} (allow_split_change)"
 
+    def _of_labels(self, old: Manifest, new: Manifest) -> Iterator[str]:
+        limit, target = self.max_unlabelled_rise, old.target
+        if not (limit and target) or new.options.get("target") not in (None, target):
+            return  # A recipe that names another target has other labels.
+        (before, of_old), (after, of_new) = _unlabelled(old, target), _unlabelled(new, target)
+        if (after * of_old - before * of_new) > allowed(limit, of_old * of_new):
+            yield (
+                f"{after:,} of {of_new:,} records have no {target}, the label: a rise from "
+                f"{before / of_old:.1%} to {after / of_new:.1%} (max_unlabelled_rise {limit})"
+            )
+
     def _of_classes(self, old: Classes, new: Classes) -> Iterator[str]:
         pairs = zip(map(str, old.values), map(str, new.values), strict=False)
         moved = [before for before, after in pairs if before != after]
@@ -135,6 +154,15 @@ def _of_label_maps(old: Classes, new: Classes) -> Iterator[str]:
     changed = [f"{id} from {n} to {after[id]}" for id, n in before.items() if after.get(id, n) != n]
     if changed:
         yield f"{counted(len(changed), 'class id')} would change in meaning: {some(changed)}"
+
+
+def _unlabelled(dataset: Manifest, target: str) -> tuple[int, int]:
+    """How many rows lack the label, and of how many. Those of ``drop_unlabelled`` count too."""
+    feature, dropped = dataset.features.get(target), dataset.statistics.get("unlabelled", 0)
+    # A picture may rightly have no box, so boxes count as lost only when none is left.
+    if not feature or (dataset.boxes and not (dataset.classes and any(dataset.classes.totals))):
+        return dataset.records + dropped, dataset.records + dropped
+    return feature.missing + dropped, feature.present + feature.missing + dropped
 
 
 def _held(dataset: Manifest) -> dict[str, str]:

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -27,7 +27,7 @@ _SETTINGS: dict[str, type[BuildSettings]] = {
 _PATHS = ("output", "classes", "schema_from", "temp_dir", "image_root", "newest_folder")
 # These take one value, or a list.
 _FILES = ("exclude", "join", "map", "map_batches")
-_MAX_BYTES = 1_000_000
+MAX_BYTES = 1_000_000
 
 _Flag = str | bool | int | float
 
@@ -56,7 +56,7 @@ class Recipe:
 
     @property
     def beam_flags(self) -> list[str]:
-        return [flag for name, value in self.nightly.beam.items() for flag in _flags(name, value)]
+        return as_flags(self.nightly.beam)
 
     def patterns(self, given: Sequence[str], find: Callable[[str], list[str]]) -> list[str]:
         """This run's input patterns. ``given`` is ``--input``, and ``find`` expands a glob."""
@@ -67,17 +67,40 @@ class Recipe:
             folder = given[0] if given else self._newest_folder(by_night, find)
         return [join(folder, pattern) for pattern in self.settings.inputs]
 
+    def unready_folders(self, find: Callable[[str], list[str]]) -> tuple[str | None, list[str]]:
+        """The folder that ``newest_folder`` gives, and the later matches, the newest first."""
+        pattern = (self.nightly.newest_folder or "").rstrip("/")
+        if not (pattern and (taken := self._newest_ready(pattern, find))):
+            return None, []
+        if is_remote(pattern):  # A bucket has no folders, only the names of the files in them.
+            depth = pattern.count("/") + 1
+            matches = {"/".join(path.split("/")[:depth]) for path in find(f"{pattern}/**")}
+        else:
+            matches = set(filter(os.path.isdir, find(pattern))) - {self.settings.output}
+        newer = (path for path in matches if _by_number(path) > _by_number(taken))
+        return taken, sorted(newer, key=_by_number, reverse=True)
+
     def _newest_folder(self, pattern: str, find: Callable[[str], list[str]]) -> str:
+        if not (folder := self._newest_ready(pattern, find)):
+            marker = self.nightly.ready_marker
+            raise ShardwrightError(f"no folder that matches {pattern} holds {marker}.")
+        return folder
+
+    def _newest_ready(self, pattern: str, find: Callable[[str], list[str]]) -> str | None:
         marker = "/" + self.nightly.ready_marker
-        if not (ready := find(pattern.rstrip("/") + marker)):
-            raise ShardwrightError(f"no folder that matches {pattern} holds {marker[1:]}.")
-        return max((path.removesuffix(marker) for path in ready), key=_by_number)
+        ready = (path.removesuffix(marker) for path in find(pattern.rstrip("/") + marker))
+        return max(ready, key=_by_number, default=None)
+
+
+def as_flags(beam: Mapping[str, _Flag | list[_Flag]]) -> list[str]:
+    """The table ``[beam]``, as on a command line."""
+    return [flag for name, value in beam.items() for flag in _flags(name, value)]
 
 
 def read(path: str) -> Recipe:
     with open(path, "rb") as file:
-        content = file.read(_MAX_BYTES + 1)
-    if len(content) > _MAX_BYTES:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
         raise UsageError(f"{path} is past the limit of 1 MB for a recipe.")
     try:
         keys = tomllib.loads(content.decode("utf-8-sig"))

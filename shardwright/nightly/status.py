@@ -2,17 +2,23 @@
 
 import contextlib
 import datetime
+import itertools
 import json
+import re
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import pydantic
 
+from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import versions
 from shardwright.storage.folders import Folder
 
 Status = Literal[
     "planned", "running", "published", "held", "unchanged", "gated", "failed", "locked", "crashed"
 ]
+# A run's id starts with the second in which it started. Its other files have longer suffixes.
+_OUTCOME = re.compile(r"(\d{8}T\d{6}Z-\w+)\.json")
 
 
 class Outcome(pydantic.BaseModel):
@@ -43,14 +49,56 @@ class Outcome(pydantic.BaseModel):
 
 def write(root: Folder, outcome: Outcome) -> None:
     content = json.dumps(outcome.model_dump(), indent=1, default=str).encode()
-    root.replace(f"{versions.RUNS}{outcome.run}.json", [content])
+    replace(root, _name(outcome.run), [content])
+
+
+def replace(root: Folder, name: str, parts: Iterable[bytes]) -> None:
+    """`Folder.replace`, which leaves no partial file behind on a full disk."""
+    try:
+        root.replace(name, parts)
+    except BaseException:
+        with contextlib.suppress(Exception):
+            root.delete([f"{name}.part"])
+        raise
+
+
+def read(root: Folder, run: str) -> Outcome:
+    try:
+        with root.open(_name(run)) as file:
+            return Outcome.model_validate(json.load(file))
+    except (ValueError, RecursionError):
+        raise ShardwrightError(f"{root.path(_name(run))} is damaged.") from None
+
+
+def newest_first(root: Folder) -> Iterator[Outcome]:
+    """The runs' outcomes, by their start. Each is read only when it is needed."""
+    found = filter(None, map(_OUTCOME.fullmatch, root.list(versions.RUNS)))
+    runs = sorted((name[1] for name in found), reverse=True)
+    for _, in_one_second in itertools.groupby(runs, lambda run: run.partition("-")[0]):
+        outcomes = [read(root, run) for run in in_one_second]
+        yield from sorted(outcomes, key=lambda outcome: -outcome.started.timestamp())
+
+
+def rejects_name(run: str) -> str:
+    """The file in which a run that a gate has stopped keeps its rejects."""
+    return f"{versions.RUNS}{run}.rejects.jsonl"
+
+
+def cause(error: Exception) -> str:
+    """Why a file could not be read or written, as part of a sentence."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error).removesuffix(".")
 
 
 def mark_crashed(root: Folder, run: str) -> None:
     """Changes a dead run's status from "running" to "crashed"."""
-    name = f"{versions.RUNS}{run}.json"
-    root.delete([f"{name}.part"])
-    with contextlib.suppress(FileNotFoundError, ValueError), root.open(name) as file:
-        outcome = Outcome.model_validate(json.load(file))
-        if outcome.status == "running":
+    # If this fails, the run that found it goes on, and `status` still knows the other for dead.
+    with contextlib.suppress(ShardwrightError, OSError):
+        root.delete([f"{_name(run)}.part", f"{rejects_name(run)}.part"])
+        if (outcome := read(root, run)).status == "running":
             write(root, outcome.model_copy(update={"status": "crashed"}))
+
+
+def _name(run: str) -> str:
+    return f"{versions.RUNS}{run}.json"

@@ -4,12 +4,13 @@ import datetime
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError, UsageError
 from shardwright.core.wording import printed
-from shardwright.dataset import label_maps
+from shardwright.dataset import label_maps, versions
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.statistics import drift, stored
 from shardwright.loading.datasets import Dataset
+from shardwright.storage import Storage
 
 _LINES_SHOWN = 10
 # Smaller changes in a feature's values are not named.
@@ -18,6 +19,20 @@ _LEAST_RISE_IN_MISSING = 0.01
 
 # For each thing that differs: its old and its new value, or None where it is absent.
 Changes = dict[str, dict[str, Any]]
+
+
+def last_two_versions(location: str) -> list[str]:
+    """The names of the two newest in the output of ``rebuild``, whichever is current."""
+    names = [version.name for version in versions.read(Storage().folder(location)).versions]
+    if not names:
+        raise UsageError(
+            f"{location} has no versions. Name two datasets, or the output of a rebuild."
+        )
+    if len(names) == 1:
+        raise ShardwrightError(
+            f"{location} has only one version, {names[0]}. Name a second dataset."
+        )
+    return names[-2:]
 
 
 def compare(old: Manifest, new: Manifest) -> dict[str, Any]:

@@ -127,6 +127,12 @@ def warned(warnings: Sequence[str]) -> list[str]:
     return [f"Warning: {warning}" for warning in warnings]
 
 
+def with_failed_run(text: str, failure: str | None, location: str) -> str:
+    """Ends ``text`` with a line about a nightly job's last run, if that was no success."""
+    line = f"Warning: {failure} See shardwright status {location}"
+    return f"{text}\n\n{printed([line])}" if failure else text
+
+
 def _splits(records: dict[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in records.items())
 
