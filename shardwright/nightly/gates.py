@@ -127,7 +127,7 @@ class Gates(Settings):
         (before, of_old), (after, of_new) = _unlabelled(old, target), _unlabelled(new, target)
         if (after * of_old - before * of_new) > allowed(limit, of_old * of_new):
             yield (
-                f"{after:,} of {of_new:,} records have no {target}, the label: a rise from "
+                f"the target {target} is missing in {after:,} of {of_new:,} records, a rise from "
                 f"{before / of_old:.1%} to {after / of_new:.1%} (max_unlabelled_rise {limit})"
             )
 

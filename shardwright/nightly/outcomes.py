@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import signal
+import time
 from collections.abc import Iterator
 
 from shardwright.core.errors import Failure, GateError, LockedError, ShardwrightError
@@ -22,6 +23,7 @@ class Record:
 
     def __init__(self, root: Folder, outcome: Outcome) -> None:
         self._root, self._outcome = root, outcome
+        self._started = time.monotonic()
         self._stored: Outcome | None = None
         self._to_raise: BaseException | None = None
 
@@ -74,7 +76,7 @@ class Record:
 
     def _note_end(self) -> None:
         outcome = self._outcome
-        outcome.seconds = round((versions.now() - outcome.started).total_seconds(), 2)
+        outcome.seconds = round(time.monotonic() - self._started, 2)
         outcome.warnings = list(dict.fromkeys(outcome.warnings))
         with contextlib.suppress(Exception):
             outcome.current = versions.read(self._root).current

@@ -35,7 +35,6 @@ def of_dataset(
     """
     figures = {
         "records": dataset.records,
-        "fingerprint": dataset.fingerprint,
         "statistics": dataset.statistics,
         "warnings": feeds.of_new_dataset(dataset),
     }
@@ -60,8 +59,7 @@ def complete(root: Folder, outcome: status.Outcome) -> None:
     with contextlib.suppress(Exception):
         with root.open(name) as file:
             figures = json.load(file)
-        outcome.records, outcome.fingerprint = figures["records"], figures["fingerprint"]
-        outcome.statistics = figures["statistics"]
+        outcome.records, outcome.statistics = figures["records"], figures["statistics"]
         outcome.warnings += figures["warnings"]
         root.delete([name])
 
