@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from shardwright.core import fields
 from shardwright.core.chunk import InputFile
-from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import counted, some
 from shardwright.dataset.manifest import Manifest
 from shardwright.nightly.recipes import Recipe
@@ -111,5 +110,5 @@ def _is_empty(file: InputFile, reader: Reader) -> bool:
         return not (file.members and file.members.count)
     try:
         return not any(batch.stats.read for batch in reader.sample(file, _LARGEST_TRIED, 1).batches)
-    except (ShardwrightError, OSError):  # The build reports what is wrong with it.
+    except Exception:  # If the file is to be read, the build reports what is wrong with it.
         return False

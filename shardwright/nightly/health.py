@@ -164,7 +164,7 @@ def _failure(outcome: Outcome) -> str | None:
         return None
     run = f"the last run, {outcome.run},"
     if outcome.status == "crashed":
-        return f"{run} died without a word, as after a kill, a power cut or a lack of memory."
+        return f"{run} died and left no cause. It was killed, or its machine went down."
     verb = "was stopped by a gate" if outcome.status == "gated" else "failed"
     return f"{run} {verb}: {(outcome.error or 'no cause is recorded').removesuffix('.')}."
 

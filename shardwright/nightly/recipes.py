@@ -131,6 +131,7 @@ def _parse(keys: dict[str, Any], folder: str) -> Recipe:
             "stratify is not for a recipe: it moves keys between splits as the data changes, so "
             "one night's test rows could be the next one's training rows. Use split alone."
         )
+    _check_beam(keys.get("beam", {}))
     nightly = Nightly(**{name: keys.pop(name) for name in Nightly.model_fields if name in keys})
     if nightly.newest_folder:
         keys.setdefault("inputs", ["."])
@@ -140,6 +141,15 @@ def _parse(keys: dict[str, Any], folder: str) -> Recipe:
     except UsageError as error:
         raise UsageError(f"[gates] {error}") from None
     return Recipe(folder, nightly, gates, settings)
+
+
+def _check_beam(beam: Any) -> None:
+    """Its errors quote no value, which may be a credential: they go into the run's outcome."""
+    if not isinstance(beam, dict):
+        raise UsageError("beam must be a table: write [beam], and below it a line for each flag.")
+    for name, value in beam.items():
+        if not all(isinstance(item, _Flag) for item in _listed(value)):
+            raise UsageError(f"[beam] {name}: give text, a number, true or false, or a list.")
 
 
 def _listed(value: Any) -> list[Any]:

@@ -176,6 +176,14 @@ def test_a_typo_on_the_first_night(tmp_path, capsys):
         assert code == 1 and "is not TOML in UTF-8" in said
 
 
+@pytest.mark.parametrize("beam", ['beam = ["--key=sesame"]', '[beam]\nkey = {value = "sesame"}'])
+def test_a_mistyped_flag_of_beam_is_not_quoted(root, tmp_path, beam):
+    (tmp_path / "recipe.toml").write_text(RECIPE + beam)
+    with pytest.raises(UsageError):
+        job.run("recipe.toml")
+    assert "beam" in last(root).error and "sesame" not in last(root).error
+
+
 def test_a_bucket_is_not_reached_without_its_flags(tmp_path):
     recipe, start = tmp_path / "recipe.toml", 'keep = \noutput = "s3://b/root"\n[beam]\n'
     recipe.write_text(start + 's3_region_name = "north"')
