@@ -12,7 +12,7 @@ import pytest
 
 import shardwright
 from deploy.flink import cluster
-from pipelines import launcher
+from pipelines import launcher, rebuild, spreading
 from shardwright.tools import verification
 from tests.helpers import COMMAND, cli, product, raw_records, write_dump
 from tests.pictures.files import pictures, write_archive, write_folder
@@ -141,6 +141,34 @@ def test_ctrl_c_cancels_the_job(flink, sample, tmp_path):
         assert process.wait(60) == 130
     assert latest_job(flink)["state"] in ("CANCELLING", "CANCELED")
     assert not list(tmp_path.glob("out/[!.]*"))
+
+
+def test_a_cancelled_job_is_resumed(flink, sample, tmp_path):
+    (dump, _), out, flags = sample, tmp_path / "out", ("--shard-size=16MB", "--shuffle")
+    local = json.loads(cli("images", dump, "-o", tmp_path / "local", "--json", *flags).stdout)
+    with in_mid_job(flink, dump, out, *flags) as (process, _):
+        while not list(out.rglob("chunk-*.stored")):
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60) == 130
+    result = cli("images", dump, "-o", out, "--json", *flags, *flink.flags)
+    assert result.stderr.startswith("Resuming: "), result.stderr
+    assert json.loads(result.stdout)["fingerprint"] == local["fingerprint"]
+    assert raw_records(out) == raw_records(tmp_path / "local")
+    assert not (out / ".shardwright").exists()
+
+
+def test_the_cluster_finds_the_chunks_of_a_night(flink, tmp_path, monkeypatch):
+    monkeypatch.setattr(spreading, "_CLUSTER_JOB_BYTES", 50_000)
+    recipe, before = tmp_path / "recipe.toml", len(flink.ask("jobs/overview")["jobs"])
+    recipe.write_text(
+        'pipeline = "table"\ninputs = "a.csv"\noutput = "root"\nreuse = "chunks"\nshard_size = "16kB"'
+    )
+    (tmp_path / "a.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(20_000)))
+    outcome = rebuild.run(recipe, beam_flags=[*flink.flags, "--parallelism=2"])
+    assert outcome.chunks_converted > 6, outcome.error
+    assert [row["n"] for row in shardwright.records(tmp_path / "root")] == [*range(20_000)]
+    assert len(flink.ask("jobs/overview")["jobs"]) == before + 2
 
 
 def test_a_workers_error_is_one_line_and_is_not_retried(flink, dump, tmp_path):
