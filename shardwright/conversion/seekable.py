@@ -39,6 +39,10 @@ class SeekableCopy:
 
     def describe(self, source: Source, run_id: str, done: Sequence[Task[StagedShard]]) -> Output:
         old, names = source.dataset, dict[str, str]()
+        if not manifest.examine(source.folder)[1]:  # The copy's checksum would hide that.
+            raise ShardwrightError(
+                f"{manifest.changed(source.folder)}. Restore the dataset, or build it again."
+            )
         splits = {n: manifest.Split(records=s.records, shards=[]) for n, s in old.splits.items()}
         for task in done:
             assert task.file, "checked by the caller"
@@ -80,10 +84,12 @@ def _label_keys(records: Sequence[bytes], dataset: Manifest) -> LabelKeys:
 
 def _other_files(folder: Folder, new: Manifest) -> dict[str, Iterable[bytes]]:
     """Those that the manifest decides are written anew, and the rest are copied."""
-    files: dict[str, Iterable[bytes]] = {name: _copy(folder, name) for name in new.extras}
-    files |= {name: _copy(folder, name, lines) for name, lines in new.lists.items()}
+    files: dict[str, Iterable[bytes]] = {
+        name: _copy(folder, name, new.lists.get(name), new.checksums.get(name))
+        for name in [*new.extras, *new.lists, *new.statistics_files]
+    }
     for name in new.statistics_files:
-        files[name] = [stored.read(folder, new, name).to_bytes()]
+        stored.read(folder, new, name)  # It raises for damage, also where there is no checksum.
     for side in new.side_files.values():
         files[side.name] = _copy(folder, side.name, side.lines, side.checksum)
     if tfds.INFO in new.extras:

@@ -11,6 +11,8 @@ import pydantic
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.example import FeatureType
 from shardwright.core.fields import PICTURE
+from shardwright.dataset import checked_json
+from shardwright.dataset.checked_json import DamagedError
 from shardwright.dataset.side_files import FileName, Hash, SideFile, SideFileItems
 from shardwright.sources.listing import MAX_LEFT_OUT_NAMED
 from shardwright.storage.folders import Folder
@@ -260,6 +262,8 @@ class Manifest(pydantic.BaseModel):
     """In place of ``columns``, if a step made the features: how the table was read for it."""
     statistics_files: list[FileName] = []
     """Those of `STATISTICS` and `PARENT_STATISTICS` that it has. The first release wrote none."""
+    checksums: dict[FileName, Hash] = {}
+    """Those of the lists, the statistics and the extras. The first release wrote none."""
     side_files: dict[Literal["inputs", "units"], SideFile] = pydantic.Field(
         default={}, exclude=True
     )
@@ -300,6 +304,12 @@ class Manifest(pydantic.BaseModel):
         return {name: size for shard in self.shards for name, size in shard.sizes.items()}
 
     @property
+    def all_checksums(self) -> dict[str, str]:
+        """Those of all files that have one here, by their names."""
+        files = [*self.side_files.values(), *self.shards, *(s.index for s in self.shards)]
+        return self.checksums | {file.name: file.checksum for file in files if file}
+
+    @property
     def index_names(self) -> list[str]:
         return [shard.index.name for shard in self.shards if shard.index]
 
@@ -310,7 +320,7 @@ class Manifest(pydantic.BaseModel):
         if self.side_files:
             content["side_files"] = {key: vars(file) for key, file in self.side_files.items()}
         # Not model_dump_json, which refuses a file name that is not valid UTF-8.
-        return json.dumps(content, indent=1).encode() + b"\n"
+        return checked_json.to_bytes(content)
 
 
 def as_label(value: int | str | bytes | None) -> int | str | None:
@@ -333,25 +343,48 @@ def looks_like_shard(name: str) -> bool:
 
 
 def read(folder: Folder) -> Manifest:
-    """The manifest of the dataset in ``folder``."""
-    path = folder.path(NAME)
+    """The manifest of the dataset in ``folder``. One that was edited still opens, and warns."""
+    dataset, is_as_written = examine(folder)
+    if not is_as_written:
+        checked_json.warn(f"{changed(folder)}. It is read as it is.")
+    return dataset
+
+
+def examine(folder: Folder) -> tuple[Manifest, bool]:
+    """The manifest, and whether it matches its own checksum or is too old to have one."""
     try:
         with folder.open(NAME) as file:
             content = json.loads(file.read())
-        version = content["format_version"]
-        if version > FORMAT_VERSION:
-            raise ShardwrightError(
-                f"{path} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade Shardwright."
-            )
-        return _parse(content, folder)
     except (FileNotFoundError, NotADirectoryError):
-        raise ShardwrightError(
+        raise DamagedError(
             f"{folder.location} holds no dataset: there is no {NAME}. "
             "Name the folder of a build that finished."
         ) from None
+    except (ValueError, RecursionError):
+        content = {}
+    return parse(content, folder)
+
+
+def parse(content: dict[str, Any], folder: Folder) -> tuple[Manifest, bool]:
+    """`examine`, for content that has been read. The dataset's other files are in ``folder``."""
+    path = folder.path(NAME)
+    try:
+        # Either field shows that there was a checksum, so damage to the name of one is noticed.
+        is_old = "checksums" not in content and checked_json.FIELD not in content
+        version, is_as_written = content["format_version"], is_old or checked_json.matches(content)
+        if version > FORMAT_VERSION:
+            # A later release writes a checksum too, so without a right one this is damage.
+            raise (ShardwrightError if is_as_written and not is_old else DamagedError)(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. {'Upgrade Shardwright' if is_as_written else 'It is damaged'}."
+            )
+        return _parse(content, folder), is_as_written
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        raise ShardwrightError(f"{path} is damaged, or is not a Shardwright manifest.") from None
+        raise DamagedError(f"{path} is damaged, or is not a Shardwright manifest.") from None
+
+
+def changed(folder: Folder) -> str:
+    return f"{folder.path(NAME)} does not match its own checksum, so it was edited or is damaged"
 
 
 def _parse(content: dict[str, Any], folder: Folder) -> Manifest:

@@ -7,20 +7,23 @@ lets the next run tell our leftovers from a user's files.
 An export is published in the same way. Only its manifest has another name.
 """
 
+import contextlib
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import pydantic
 
+from shardwright.core import checksums
 from shardwright.core.errors import LockedError, ShardwrightError
 from shardwright.core.wording import some
 from shardwright.dataset import export_manifest, manifest, runs, tfds, versions
+from shardwright.dataset.checked_json import DamagedError
 from shardwright.dataset.export_manifest import ExportManifest
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Run
 from shardwright.dataset.side_files import MaybeHiddenName
-from shardwright.storage.folders import Folder, is_remote
+from shardwright.storage.folders import Folder, Subfolder, is_remote
 
 _JOURNAL = "journal.json"
 _JOURNALED = pydantic.TypeAdapter(list[MaybeHiddenName])
@@ -115,14 +118,16 @@ def publish(
 ) -> None:
     """Publishes ``staged`` files under their new names, and ``others`` from their content.
 
-    It resumes an interrupted call.
+    A dataset's manifest gains the checksums of ``others``. It resumes an interrupted call, whose
+    staged manifest has them already.
     """
     folder, own = run.folder, run.subfolder
     old = check_room(run, overwrite)
     resumed = _JOURNAL in folder.list(own)
     if not resumed:
-        for name, content in others.items():
-            folder.write_all(own + name, content)
+        found = {name: _write(folder, own + name, content) for name, content in others.items()}
+        if isinstance(dataset, Manifest):
+            dataset.checksums = found
         folder.write(own + run.manifest_name, dataset.to_bytes())
 
     ready, present = folder.list(own), folder.list() if resumed and not old else {}
@@ -139,6 +144,19 @@ def publish(
     folder.delete(sorted((_journals(folder).get(own, set()) & set(present)) - dataset.files))
     _check_sizes(run, sizes, present)
     folder.move({own + run.manifest_name: run.manifest_name})
+
+
+def _write(folder: Folder, name: str, content: Iterable[bytes]) -> str:
+    """Gives the file's checksum."""
+    checksum = checksums.Checksum()
+
+    def parts() -> Iterator[bytes]:
+        for part in content:
+            checksum.update(part)
+            yield part
+
+    folder.write_all(name, parts())
+    return checksum.hexdigest()
 
 
 def _write_journal(
@@ -180,6 +198,21 @@ def discard(run: Run) -> None:
         temporary = run.storage.folder(run.temporary)
         temporary.delete([f"{run.id}/"])
         temporary.delete_if_empty()
+
+
+def drop_unjournaled(root: Folder, subfolder: str) -> None:
+    """Undoes a dead run's half-done publishing, if its journal no longer names all that it moved.
+
+    It is for a version's folder, where no file is a user's. The staged work stays.
+    """
+    folder = Subfolder(root, subfolder)
+    files = {name for name in folder.list() if not name.endswith("/")}
+    with contextlib.suppress(DamagedError):
+        if files <= _journaled(_journals(folder)) - {manifest.NAME}:
+            return
+    root.delete(subfolder + name for name in sorted(files, key=lambda name: name != manifest.NAME))
+    staged = (manifest.STAGING + name for name in folder.list(manifest.STAGING) if name[-1] == "/")
+    root.delete([subfolder + run + _JOURNAL for run in staged if _JOURNAL in folder.list(run)])
 
 
 def other_runs(run: Run) -> list[str]:
@@ -232,7 +265,7 @@ def _journals(folder: Folder) -> dict[str, set[str]]:
         except FileNotFoundError:
             continue
         except pydantic.ValidationError:
-            raise ShardwrightError(
+            raise DamagedError(
                 f"{folder.path(journal)} is damaged. Empty the folder, or name another."
             ) from None
     return journals

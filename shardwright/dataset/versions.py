@@ -1,24 +1,27 @@
 """The versions in the output of ``rebuild``, and the one small file that says which is current."""
 
+import contextlib
 import datetime
-import json
-from typing import Self
+import re
+from typing import Any, NamedTuple, Self
 
 import pydantic
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
-from shardwright.dataset import manifest
+from shardwright.dataset import backups, checked_json, manifest
+from shardwright.dataset.checked_json import DamagedError
 from shardwright.storage import Storage
-from shardwright.storage.folders import Folder
+from shardwright.storage.folders import Folder, Subfolder
 
 FORMAT_VERSION = 1
 POINTER = "current.json"
 VERSIONS = "versions/"
 RUNS = "runs/"
 # Sorts by time, and has no colon, which some file systems and Hadoop's paths refuse.
-_NAME = "%Y%m%dT%H%M%SZ"
+TIME = "%Y%m%dT%H%M%SZ"
 NAME_PATTERN = r"^\d{8}T\d{6}Z$"
+_VERSION_FOLDER = re.compile(rf"(.*)/{VERSIONS}({NAME_PATTERN.strip('^$')})/?")
 
 
 class Version(pydantic.BaseModel):
@@ -43,6 +46,18 @@ class Pointer(pydantic.BaseModel):
     @property
     def newest(self) -> str | None:
         return self.versions[-1].name if self.versions else None
+
+    @property
+    def in_use(self) -> list[str]:
+        """The versions that the next night goes by: the current one and the newest."""
+        return sorted({name for name in (self.current, self.newest) if name})
+
+    @property
+    def names(self) -> list[str]:
+        return [version.name for version in self.versions]
+
+    def to_bytes(self) -> bytes:
+        return checked_json.to_bytes(self.model_dump(mode="json"))
 
     def find(self, name: str) -> Version:
         """The version with this name, or with this unique prefix of a name, such as a date."""
@@ -81,10 +96,10 @@ class Pointer(pydantic.BaseModel):
 
     def next_name(self, now: datetime.datetime) -> str:
         """A new version's name: ``now``, or a second after the newest name if that is later."""
-        name = now.strftime(_NAME)
+        name = now.strftime(TIME)
         if self.newest and name <= self.newest:
-            newest = datetime.datetime.strptime(self.newest, _NAME)
-            return (newest + datetime.timedelta(seconds=1)).strftime(_NAME)
+            newest = datetime.datetime.strptime(self.newest, TIME)
+            return (newest + datetime.timedelta(seconds=1)).strftime(TIME)
         return name
 
 
@@ -92,32 +107,161 @@ def now() -> datetime.datetime:
     return datetime.datetime.now(datetime.UTC)
 
 
+class Found(NamedTuple):
+    """The pointer, and how it was come by."""
+
+    pointer: Pointer
+    has_checksum: bool = False
+    problem: str | None = None
+    """What is wrong with ``current.json``, if ``pointer`` is not from there."""
+    is_guessed: bool = False
+    """Whether its copy is lost too, and with it any pins and any rollback."""
+
+    @property
+    def warning(self) -> str | None:
+        if self.is_guessed:
+            return (
+                f"{self.problem} and has no sound copy, so the versions are those in {VERSIONS}. "
+                "Any rollback is forgotten, and all are pinned: free each with pin --release."
+            )
+        return self.problem and f"{self.problem}, so its copy takes its place."
+
+
 def read(root: Folder) -> Pointer:
-    """Reads ``current.json``. Gives an empty pointer if nothing has been published."""
-    path = root.path(POINTER)
+    """Reads ``current.json``, or recovers it. It is empty if nothing has been published."""
+    return examine(root).pointer
+
+
+def examine(root: Folder) -> Found:
+    """`read`, with an account of any damage."""
     try:
-        with root.open(POINTER) as file:
-            content = json.loads(file.read())
+        return read_stored(root)
+    except DamagedError as error:
+        problem = str(error)
+    copy = None
+    with contextlib.suppress(DamagedError):
+        copy = read_copy(root)
+    present, has_pointer = folders(root), _has_pointer(root)
+    # There never was a version, or the output has been emptied for a fresh start.
+    is_new = not present or (copy is not None and not copy.versions)
+    if not has_pointer and (is_new or manifest.NAME in root.list()):
+        return Found(Pointer())
+    if not (present or copy):
+        raise DamagedError(
+            f"{problem}, or is not Shardwright's. Delete it, or name another folder."
+        )
+    pointer = copy or Pointer()
+    # A copy lacks what the first release has published since, and what a run is about to publish.
+    later = [name for name in present if name > (pointer.newest or "")]
+    for name in later:
+        if not (copy and has_work(root, name)) and (version := _recovered(root, name)):
+            pointer = pointer.with_version(version, now())
+    if not (pointer.versions or has_pointer):
+        return Found(pointer)
+    return Found(pointer, True, problem, is_guessed=not copy)
+
+
+def read_stored(root: Folder) -> Found:
+    """Only ``current.json`` itself. Raises `DamagedError` if that is missing or damaged."""
+    content = checked_json.load(root, POINTER)
+    # The first release wrote no checksum. Any further field may be one whose name is damaged.
+    is_old = content.keys() == Pointer.model_fields.keys()
+    is_old = is_old and content["format_version"] == FORMAT_VERSION
+    if not (is_old or checked_json.matches(content)):
+        raise checked_json.damaged(root, POINTER)
+    return Found(_parsed(root, POINTER, content), has_checksum=not is_old)
+
+
+def read_copy(root: Folder) -> Pointer:
+    """Raises `DamagedError` if that is missing or damaged."""
+    return _parsed(root, backups.POINTER, checked_json.read(root, backups.POINTER))
+
+
+def _parsed(root: Folder, name: str, content: dict[str, Any]) -> Pointer:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
         if content["format_version"] > FORMAT_VERSION:
-            raise ShardwrightError(f"{path} is from a later release. Upgrade Shardwright.")
-        return Pointer.model_validate(content)
+            raise ShardwrightError(
+                f"{root.path(name)} is from a later release. Upgrade Shardwright."
+            )
+        pointer = Pointer.model_validate(content)
+        names = pointer.names
+        if names == sorted(set(names)) and (pointer.current in names or not pointer.in_use):
+            return pointer
+    raise checked_json.damaged(root, name)
+
+
+def _has_pointer(root: Folder) -> bool:
+    try:
+        root.open(POINTER).close()
     except (FileNotFoundError, NotADirectoryError):
-        return Pointer()
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise ShardwrightError(f"{path} is damaged, or is not Shardwright's.") from None
+        return False
+    return True
+
+
+def _recovered(root: Folder, name: str) -> Version | None:
+    """Only what has passed the gates has a manifest. It is pinned, since it may have been."""
+    is_unfinished = has_work(root, name) and manifest.NAME not in within(root, name).list()
+    if is_unfinished or not (dataset := sound_manifest(root, name)):
+        return None
+    return Version(name=name, records=dataset.records, fingerprint=dataset.fingerprint, pinned=True)
+
+
+def folders(root: Folder) -> list[str]:
+    """The names in ``versions/``, whether or not the pointer lists them. Oldest first."""
+    try:
+        names = [name[:-1] for name in root.list(VERSIONS) if name.endswith("/")]
+    except NotADirectoryError:
+        return []
+    return sorted(name for name in names if re.fullmatch(NAME_PATTERN, name))
+
+
+def has_work(root: Folder, name: str) -> bool:
+    """Whether a run has left staged files in a version's folder."""
+    return bool(within(root, name).list(manifest.STAGING))
+
+
+def abandoned(root: Folder) -> list[str]:
+    """The unlisted folders in ``versions/`` that hold a run's staged work. Oldest first.
+
+    That of a run which is still going is among them, so only the lock's holder may go by this.
+    """
+    listed = read(root).names
+    return [name for name in folders(root) if name not in listed and has_work(root, name)]
 
 
 def folder_of(root: Folder, name: str) -> Folder:
     return Storage().folder(root.path(VERSIONS + name))
 
 
+def within(root: Folder, name: str) -> Folder:
+    """A version's folder, only to list and to read."""
+    return Subfolder(root, f"{VERSIONS}{name}/")
+
+
+def sound_manifest(root: Folder, name: str) -> manifest.Manifest | None:
+    """A version's manifest or, if that is missing or damaged, the copy. None if both are."""
+    return backups.sound_manifest(root, name, within(root, name))[0]
+
+
 def resolve(folder: Folder, version: str | None = None) -> Folder:
     """The folder of the current or the named version, or ``folder`` if it has no versions."""
-    pointer = read(folder)
-    name = pointer.find(version).name if version else pointer.current
+    found = examine(folder)
+    if found.is_guessed and not version:  # The newest may be one that was rolled back.
+        raise DamagedError(
+            f"{found.problem} and has no sound copy. To restore it, run shardwright rebuild, or "
+            "shardwright rollback with a version."
+        )
+    if found.problem and not found.is_guessed:
+        checked_json.warn(found.warning or "")
+    name = found.pointer.find(version).name if version else found.pointer.current
     return folder_of(folder, name) if name else folder
 
 
 def read_manifest(location: str, storage: Storage) -> manifest.Manifest:
-    """The manifest of a dataset or, for the output of ``rebuild``, of its current version."""
-    return manifest.read(resolve(storage.folder(location)))
+    """The manifest of a dataset or, for the output of ``rebuild``, of its current version.
+
+    For a version that has lost its own, it is the copy. So a night can still keep its schema.
+    """
+    folder = resolve(storage.folder(location))
+    place = _VERSION_FOLDER.fullmatch(folder.location)
+    return (place and sound_manifest(storage.folder(place[1]), place[2])) or manifest.read(folder)

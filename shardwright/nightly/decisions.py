@@ -1,20 +1,23 @@
 """Looks at tonight's inputs and the last version, and decides what there is to do."""
 
 import dataclasses
+import functools
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from shardwright.core import addresses
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
-from shardwright.dataset import class_lists, manifest, versions
+from shardwright.dataset import class_lists, versions
 from shardwright.dataset.description import READER_VERSION, READERS
-from shardwright.dataset.manifest import Classes, Manifest
+from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.staged_plan import PlannedChunk
 from shardwright.nightly import refusals
+from shardwright.nightly.checkups import Checked, Checkup
+from shardwright.nightly.new_version import Earlier
 from shardwright.nightly.recipes import Recipe
 from shardwright.planning import file_changes, reuse, reuse_index, reused_chunks
 from shardwright.planning.request import Request, selector
@@ -28,6 +31,7 @@ from shardwright.storage.folders import Folder
 
 # A version has a copy of its statistics, but no shard depends on it.
 _PARENT = "the dataset of schema_from"
+_DAMAGED = "the last version is damaged"
 # Under these options a table has other columns, so the current version's schema cannot be kept.
 _SHAPE_OF_A_TABLE = (
     "feature",
@@ -64,7 +68,10 @@ class Orders:
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """What was found, and what is to be converted."""
+    """What was found, and what is to be converted.
+
+    For a build it holds no manifest, which each worker would inherit when it is forked.
+    """
 
     settings: BuildSettings
     reading: ReadOptions
@@ -73,18 +80,19 @@ class Decision:
     digests: Mapping[str, str]
     basis: dict[str, Any]
     pointer: versions.Pointer
-    last: LastVersion | None
     warnings: Sequence[str]
+    checkup: Checkup
     plan: reuse.Plan | None
     """None if nothing has changed."""
-    outdated_version: str | None
+    read_last: Callable[[], LastVersion | None] = lambda: None
+    earlier: Earlier = dataclasses.field(default_factory=Earlier)
+    outdated_version: str | None = None
     """The version whose schema is kept, if older readers have found it."""
 
     @property
-    def classes(self) -> Classes | None:
-        """The classes that keep their indexes."""
-        old = self.last.manifest if self.last else None
-        return old.classes if old and old.options["target"] == self.settings.target else None
+    def last(self) -> LastVersion | None:
+        """For a build, each use reads it again. It has no index unless that can be trusted."""
+        return self.read_last()
 
     def chunks(
         self, listed: Sequence[InputFile], shard_size: int, workers: int, staging: Folder
@@ -105,7 +113,8 @@ class Decision:
 
 def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> Decision:
     """Changes nothing. Raises `GateError` if the input is too old."""
-    pointer, pipeline = versions.read(root), recipe.nightly.pipeline
+    checkup, pipeline = Checkup.of(root), recipe.nightly.pipeline
+    pointer = checkup.pointer
     patterns = recipe.patterns(orders.inputs, storage.glob)
     settings = recipe.settings.model_copy(update={"inputs": tuple(patterns)}).for_inputs(storage)
     request = Request.of(reading := ReadSettings(**settings.reading))
@@ -115,9 +124,6 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     stale = list(recipe.gates.of_age(age))
     if stale and not (orders.force or orders.plan):
         raise refusals.refusal(stale, pointer.current)
-
-    def version(name: str) -> Folder:
-        return storage.folder(root.path(versions.VERSIONS + name))
 
     watcher = file_changes.Watcher(storage, request.options)
     revisions = watcher.revisions(files)
@@ -129,32 +135,118 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     if reading.schema_from:
         parent = versions.read_manifest(reading.schema_from, storage)
         basis |= {"the columns of schema_from": parent.columns_read, _PARENT: parent.fingerprint}
-    last = outdated = None
-    plan: reuse.Plan | None = reuse.Plan("there is no version yet")
-    if pointer.newest and pointer.current:
-        newest, current = version(pointer.newest), version(pointer.current)
-        last = LastVersion(manifest.read(newest), reuse_index.read(newest), newest)
-        in_use = manifest.read(current) if pointer.current != pointer.newest else last.manifest
-        same_schema = in_use.columns_read == last.manifest.columns_read
-        plan = _plan(last, basis, settings, files, found, _full(orders, same_schema))
-        if not orders.new_schema and _keeps_schema(in_use, settings, basis):
-            if in_use.versions.get(READERS) == str(READER_VERSION):
-                settings = settings.model_copy(update={"schema_from": current.location})
-            else:
-                outdated = pointer.current
-    return Decision(
-        settings,
-        request.options,
-        files,
-        revisions,
-        found,
-        basis,
-        pointer,
-        last,
-        stale,
-        plan,
-        outdated,
+    first = Decision(
+        settings=settings,
+        reading=request.options,
+        files=files,
+        revisions=revisions,
+        digests=found,
+        basis=basis,
+        pointer=pointer,
+        warnings=[*stale, *checkup.warnings],
+        checkup=checkup,
+        plan=reuse.Plan("there is no version yet"),
     )
+    if not pointer.versions:
+        return first
+    later = _after_earlier_nights(first, orders, root, storage)
+    warnings = [*stale, *checkup.warnings, *file_changes.cache_warnings(root)]
+    return dataclasses.replace(later, warnings=warnings)
+
+
+def _after_earlier_nights(
+    first: Decision, orders: Orders, root: Folder, storage: Storage
+) -> Decision:
+    """``first`` is the decision for an output that has no versions."""
+    checkup, pointer, settings = first.checkup, first.pointer, first.settings
+
+    def folder(name: str) -> Folder:
+        return storage.folder(root.path(versions.VERSIONS + name))
+
+    newest = checkup.small_files(pointer.names[-1])
+    current = checkup.small_files(pointer.current or "") if len(pointer.in_use) > 1 else newest
+    baseline, in_use = _nearest_readable(checkup, current)
+    latest, known = (
+        _nearest_readable(checkup, newest) if current is not newest else (baseline, in_use)
+    )
+
+    last, plan = _last_version(newest, folder(newest.name)), None
+    if last and in_use:
+        full = _full(orders, in_use.columns_read == last.manifest.columns_read)
+        # A night that builds reads all the shards that it reuses. Any other reads a share.
+        if not (plan := _plan(last, newest, first, full)):
+            newest = checkup.with_shards(newest)
+            plan = None if newest.is_whole else _plan(last, newest, first, full)
+    else:
+        plan = reuse.Plan(_DAMAGED)
+    checkup.of_newest(newest)
+    if pointer.held:
+        checkup.of_held(checkup.with_shards(current), newest)
+
+    outdated = None
+    if (
+        baseline
+        and in_use
+        and not orders.new_schema
+        and _keeps_schema(in_use, settings, first.basis)
+    ):
+        if in_use.versions.get(READERS) == str(READER_VERSION):
+            settings = settings.model_copy(update={"schema_from": folder(baseline).location})
+        else:
+            outdated = baseline
+    keeps_classes = known and known.classes and known.options["target"] == settings.target
+    earlier = Earlier(
+        classes=latest if keeps_classes else None,
+        baseline=baseline,
+        damaged=newest.name if newest.manifest and newest.damaged else None,
+    )
+    # Not a closure, which would keep the manifests of this function alive.
+    read_last: Callable[[], LastVersion | None] = functools.partial(
+        _read_again, root, newest._replace(manifest=None, present={}), folder(newest.name)
+    )
+    return dataclasses.replace(
+        first,
+        settings=settings,
+        plan=plan,
+        read_last=read_last if plan else lambda: last,
+        earlier=earlier,
+        outdated_version=outdated,
+    )
+
+
+def _nearest_readable(checkup: Checkup, checked: Checked) -> tuple[str | None, Manifest | None]:
+    """That version or, if its manifest and the copy are lost, the nearest one. Older ones first."""
+    if checked.manifest:
+        return checked.name, checked.manifest
+    names = checkup.pointer.names
+    at, lost = names.index(checked.name), f"{checked.name} has no sound manifest"
+    for name in [*reversed(names[:at]), *names[at + 1 :]]:
+        if dataset := versions.sound_manifest(checkup.root, name):
+            checkup.warnings.append(f"{lost}, so classes, schema and gates go by {name}.")
+            return name, dataset
+    checkup.warnings.append(f"{lost}, so classes and schema are found afresh, as on a first night.")
+    return None, None
+
+
+def _last_version(newest: Checked, folder: Folder) -> LastVersion | None:
+    if not newest.manifest:
+        return None
+    index = None if reuse_index.NAME in newest.damaged else reuse_index.read(folder)
+    return LastVersion(newest.manifest, index, folder)
+
+
+def _read_again(root: Folder, newest: Checked, folder: Folder) -> LastVersion | None:
+    dataset = versions.sound_manifest(root, newest.name)
+    last = _last_version(newest._replace(manifest=dataset), folder)
+    return last._replace(reuse=None) if last and _distrust(last.manifest, newest) else last
+
+
+def _distrust(old: Manifest, newest: Checked) -> str | None:
+    """Why nothing of a version can be reused, although its shards may be sound."""
+    if not old.checksums:
+        return "the last version has no checksums"
+    relied_on = {reuse_index.NAME, *old.lists, *(file.name for file in old.side_files.values())}
+    return _DAMAGED if relied_on & newest.damaged else None
 
 
 def _full(orders: Orders, same_schema: bool) -> str | None:
@@ -165,28 +257,25 @@ def _full(orders: Orders, same_schema: bool) -> str | None:
 
 
 def _plan(
-    last: LastVersion,
-    basis: dict[str, Any],
-    settings: BuildSettings,
-    files: Sequence[InputFile],
-    found: Mapping[str, str],
-    full: str | None,
+    last: LastVersion, newest: Checked, tonight: Decision, full: str | None
 ) -> reuse.Plan | None:
-    old, index, folder = last
+    old, index, _ = last
+    settings, files, found = tonight.settings, tonight.files, tonight.digests
     if full or not index:
         return reuse.Plan(full or f"the last version has no usable {reuse_index.NAME}")
-    changed = reuse.changes(index.basis, basis)
+    changed = reuse.changes(index.basis, tonight.basis)
     if changed and changed != [_PARENT]:
         return reuse.Plan(f"{some(changed)} changed")
-    sizes = folder.list()
-    whole = old.files <= sizes.keys() and old.sizes.items() <= sizes.items()
+    if reason := _distrust(old, newest):
+        return reuse.Plan(reason)
+    sizes, whole = newest.present, newest.is_whole
     before = reuse.identities(old, index)
     after = [reuse.Identity.of(file.path, found[file.path], file.partition) for file in files]
     if settings.limit and old.statistics["documents"] >= settings.limit:
         after = after[: len(before)]  # The files after these are not read.
     if before == after and whole and not changed:
         return None
-    cause = f"{_PARENT} changed" if whole else "the last version is damaged"
+    cause = f"{_PARENT} changed" if whole else _DAMAGED
     cause = reuse.what_changed(old, files, found) if before != after else cause
     if option := reuse.obstacle(settings):
         return reuse.Plan(f"{cause}, and under {option} every shard depends on all files")

@@ -14,19 +14,34 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+import pydantic
 
 from shardwright.core.errors import LockedError, ShardwrightError
-from shardwright.dataset import manifest, runs, versions
+from shardwright.dataset import backups, manifest, runs, versions
 from shardwright.nightly import status
 from shardwright.storage import disk
 from shardwright.storage.folders import Folder
 
-_LOCK_FILE, _BEAT, _UNLISTED = "claim.json", "beat", ".unlisted"
+_LOCK_FILE, _BEAT, _STAGED = "claim.json", "beat", "staged"
+# The suffixes of the empty files by which a run names the versions whose folders may have to go.
+_UNLISTED, _EXPIRED = ".unlisted", ".expired"
 _SECONDS_BETWEEN_BEATS = 30
 # A run without a heartbeat for this long counts as dead. It allows for a short outage of the object
 # store, and for clock skew.
 SECONDS_TO_EXPIRE = 300
+# How many seconds the clock of a live run may be ahead of ours.
+_MOST_AHEAD = 3600
+
+
+class _Holder(pydantic.BaseModel):
+    """The content of a lock file."""
+
+    run: str
+    host: str
+    pid: int = pydantic.Field(gt=0, lt=2**31)
+    time: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,40 +54,63 @@ class Lock:
         return f"{manifest.STAGING}{self.run}/"
 
     def delete_unless_listed(self, version: str) -> None:
-        """Has the version's folder deleted when this run is over, unless the pointer lists it."""
+        """Has a new version's folder deleted when this run is over, unless the pointer lists it.
+
+        A folder that holds staged work only loses its manifest, so that a later run can resume.
+        """
         self.root.write(f"{self._own}{version}{_UNLISTED}", b"")
 
-    def replace_pointer(self, pointer: versions.Pointer) -> None:
-        """Replaces the pointer, unless another run has taken over.
+    def delete_expired(self, version: str) -> None:
+        """The same, whatever the folder holds."""
+        self.root.write(f"{self._own}{version}{_EXPIRED}", b"")
 
-        A run that takes over deletes this run's lock file first, and its staged pointer next. So
+    def replace(self, name: str, parts: Iterable[bytes]) -> None:
+        """Replaces a file of the output and syncs it, unless another run has taken over.
+
+        A run that takes over deletes this run's lock file first, and its staged file next. So
         either the check or the move below fails, or the move happens before the other run reads the
         pointer.
         """
-        staged = self._own + versions.POINTER
-        self.root.write(staged, pointer.model_dump_json(indent=1).encode())
+        staged = self._own + _STAGED
+        self.root.write_all(staged, parts)
+        self.root.sync([staged])
         if _LOCK_FILE not in self.root.list(self._own):
             raise ShardwrightError(
                 f"a later run has taken {self.root.location} over from this one."
             )
-        self.root.move({staged: versions.POINTER})
+        self.root.move({staged: name})
+        self.root.sync([name[: name.rfind("/") + 1]])
+
+    def replace_pointer(self, pointer: versions.Pointer) -> None:
+        """The copies come first, so that none is ever older than the pointer."""
+        for version in pointer.in_use:
+            folder = versions.within(self.root, version)
+            for name, parts in backups.lacking(self.root, version, folder):
+                self.replace(name, parts)
+        for name in backups.POINTER, versions.POINTER:
+            self.replace(name, [pointer.to_bytes()])
+        backups.delete_all_but(self.root, pointer.in_use)
 
     def release(self) -> None:
         """Deletes the run's staging folder, and its unpublished or expired versions' folders."""
-        names = self.root.list(self._own)
-        self.root.delete([self._own + _LOCK_FILE])
-        self.root.delete([self._own + versions.POINTER])
-        listed = {version.name for version in versions.read(self.root).versions}
-        marked = {name.removesuffix(_UNLISTED) for name in names if name.endswith(_UNLISTED)}
-        for version in sorted(marked - listed):
-            folder = f"{versions.VERSIONS}{version}/"
-            self.root.delete([folder + manifest.NAME])
-            self.root.delete([folder])
-        # A run killed just after it has moved the pointer leaves staged files in its version.
-        self.root.delete(
-            f"{versions.VERSIONS}{name}/{manifest.STAGING}" for name in marked & listed
+        root, names = self.root, self.root.list(self._own)
+        root.delete([self._own + _LOCK_FILE])
+        root.delete([self._own + _STAGED, self._own + versions.POINTER])  # As older runs name it.
+        new, expired = (
+            {name.removesuffix(suffix) for name in names if name.endswith(suffix)}
+            for suffix in (_UNLISTED, _EXPIRED)
         )
-        self.root.delete([self._own])
+        pointer = versions.read(root) if new or expired else versions.Pointer()
+        for version in sorted((new | expired).difference(pointer.names)):
+            folder = f"{versions.VERSIONS}{version}/"
+            root.delete([folder + manifest.NAME])
+            if version in expired or not versions.has_work(root, version):
+                root.delete([folder])
+        if new.difference(pointer.names):
+            backups.delete_all_but(root, pointer.in_use)
+        # A run killed just after it has moved the pointer leaves staged files in its version.
+        root.delete(f"{versions.VERSIONS}{n}/{manifest.STAGING}" for n in new & {*pointer.names})
+        root.delete([self._own])
 
 
 @contextlib.contextmanager
@@ -86,12 +124,14 @@ def held(root: Folder, run: str) -> Iterator[Lock]:
             raise _held_by(root, [_holder(root, other) for other in _others(root, run)]) from None
         if manifest.NAME in root.list():
             raise ShardwrightError(f"{root.location} holds a plain dataset. Name another folder.")
-        me = {"run": run, "host": socket.gethostname(), "pid": os.getpid(), "time": time.time()}
-        root.write(lock._own + _LOCK_FILE, json.dumps(me).encode())
+        me = _Holder(run=run, host=socket.gethostname(), pid=os.getpid(), time=time.time())
+        root.write(lock._own + _LOCK_FILE, json.dumps(me.model_dump()).encode())
         stack.callback(lock.release)
         others = {other: _holder(root, other) for other in _others(root, run)}
         if not is_locked:
-            if alive := [holder for holder in others.values() if _is_alive(root, holder)]:
+            if alive := [
+                holder for other, holder in others.items() if _is_alive(root, other, holder)
+            ]:
                 raise _held_by(root, alive)
             stack.enter_context(_heartbeat(root, lock._own + _BEAT))
         for other in others:
@@ -106,29 +146,29 @@ def _others(root: Folder, run: str) -> list[str]:
     ]
 
 
-def _holder(root: Folder, run: str) -> dict[str, str | float]:
+def _holder(root: Folder, run: str) -> _Holder | None:
     try:
         with root.open(f"{manifest.STAGING}{run}/{_LOCK_FILE}") as file:
-            return dict(json.load(file))
+            return _Holder.model_validate(json.load(file))
     except (FileNotFoundError, ValueError):
-        return {}
+        return None
 
 
-def _is_alive(root: Folder, holder: dict[str, str | float]) -> bool:
-    if not holder or runs.has_ended(str(holder["host"]), int(holder["pid"])):
+def _is_alive(root: Folder, run: str, holder: _Holder | None) -> bool:
+    if not holder or runs.has_ended(holder.host, holder.pid):
         return False
-    last = float(holder["time"])
-    beat = f"{manifest.STAGING}{holder['run']}/{_BEAT}"
+    times, beat = [holder.time], f"{manifest.STAGING}{run}/{_BEAT}"
     with contextlib.suppress(FileNotFoundError, ValueError), root.open(beat) as file:
-        last = float(file.read())
-    return time.time() - last < SECONDS_TO_EXPIRE
+        times.append(float(file.read()))
+    # A time far in the future is a damaged one, and would hold the output until then.
+    return any(-_MOST_AHEAD < time.time() - each < SECONDS_TO_EXPIRE for each in times)
 
 
-def _held_by(root: Folder, holders: list[dict[str, str | float]]) -> LockedError:
+def _held_by(root: Folder, holders: list[_Holder | None]) -> LockedError:
     who = "another run"
     if known := [holder for holder in holders if holder]:
-        holder = max(known, key=lambda each: float(each["time"]))
-        who = f"run {holder['run']} (process {holder['pid']} on {holder['host']})"
+        holder = max(known, key=lambda each: each.time)
+        who = f"run {holder.run} (process {holder.pid} on {holder.host})"
     return LockedError(f"{root.location} is held by {who}. Wait for it to end.")
 
 

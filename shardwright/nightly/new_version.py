@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from shardwright.core.errors import ShardwrightError
-from shardwright.dataset import manifest, versions
+from shardwright.core.errors import ShardwrightError, StoreError
+from shardwright.dataset import backups, manifest, versions
+from shardwright.dataset.checked_json import DamagedError
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.results import ChunkResult
 from shardwright.dataset.runs import Run
@@ -21,6 +22,17 @@ from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
 
+class Earlier(NamedTuple):
+    """The versions that a new one goes by. These are only names, as a manifest can be large."""
+
+    classes: str | None = None
+    """The one whose classes keep their indexes."""
+    baseline: str | None = None
+    """The one that the gates compare with: the current one, unless its manifest is lost."""
+    damaged: str | None = None
+    """The newest, if the new version is to take its place."""
+
+
 @dataclasses.dataclass(frozen=True)
 class NewVersion:
     """A `commit.Supervisor`. It travels to the worker that runs Commit."""
@@ -33,13 +45,17 @@ class NewVersion:
     version: str
     gates: Gates
     force: bool
-    classes: manifest.Classes | None
+    earlier: Earlier
     basis: dict[str, Any]
     is_reusable: bool
     outdated_version: str | None
 
+    @property
+    def classes(self) -> manifest.Classes | None:
+        return self._manifest(name).classes if (name := self.earlier.classes) else None
+
     def outdated(self) -> Manifest | None:
-        return manifest.read(self._folder(name)) if (name := self.outdated_version) else None
+        return self._manifest(name) if (name := self.outdated_version) else None
 
     def approve(
         self,
@@ -50,43 +66,77 @@ class NewVersion:
         run: Run,
     ) -> dict[str, Iterable[bytes]]:
         file_changes.Watcher(self.storage, self.reading).require_unchanged(plan.files())
-        current = versions.read(self.storage.folder(self.root)).current
-        old = manifest.read(self._folder(current)) if current else None
-        failures = list(self.gates.failures(old, dataset))
-        if current and old and self.gates.compares_values:
-            failures += self._failures_of_values(current, old, dataset, summary)
-        if failures and not self.force:
-            root = self.storage.folder(self.root)
+        root, failures = self.storage.folder(self.root), self._failures(dataset, summary)
+        if failures and not (self.force or self._is_as_published(dataset)):
+            current = versions.read(root).current
             raise refusals.of_dataset(failures, current, root, self.holder, dataset, found, run)
-        dataset.warnings += [f"published by force: {failure}" for failure in failures]
+        how = "by force" if self.force else f"in place of {self.earlier.damaged}"
+        dataset.warnings += [f"published {how}: {failure}" for failure in failures]
         dataset.extras.append(reuse_index.NAME)
         reusable = found if self.is_reusable else ()
         return {reuse_index.NAME: reuse_index.lines(self.basis, plan, reusable, run.staging)}
 
-    def _failures_of_values(
-        self, current: str, old: Manifest, new: Manifest, summary: Summary
-    ) -> Iterable[str]:
+    def _failures(self, new: Manifest, summary: Summary) -> list[str]:
+        name = self.earlier.baseline
+        old = self._manifest(name) if name else None
+        failures = list(self.gates.failures(old, new))
+        if not (name and old and self.gates.compares_values):
+            return failures
         try:
-            before = drift.Side(old, stored.of_whole(self._folder(current), old))
-        except ShardwrightError as error:  # As a failure, it lets --force replace that version.
-            return [f"the values cannot be compared: {str(error).partition('. ')[0]}"]
+            before = drift.Side(old, self._values(name, old))
+        except StoreError:
+            raise
+        except ShardwrightError as error:  # As a failure, it would stop every later night too.
+            new.warnings.append(f"the values cannot be compared: {str(error).partition('. ')[0]}")
+            return failures
         after = drift.Side(new, SplitSummary.total(summary.splits.values()))
-        return self.gates.of_values(before, after)
+        return [*failures, *self.gates.of_values(before, after)]
+
+    def _values(self, name: str, old: Manifest) -> SplitSummary:
+        """From the version's statistics, or their copy, or else its shards."""
+        root, folder = self.storage.folder(self.root), self._folder(name)
+        content = backups.sound_statistics(root, name, folder, old)
+        if not (summary := Summary.from_bytes(content) if content else None):
+            shards = ((split, each) for split, own in old.splits.items() for each in own.shards)
+            summary = stored.of_shards(folder, shards, old.compression)
+        return SplitSummary.total(summary.splits.values())
+
+    def _is_as_published(self, new: Manifest) -> bool:
+        """Whether it only repeats a damaged version, which the gates or a user have let pass."""
+        if not self.earlier.damaged:
+            return False
+        old = self._manifest(self.earlier.damaged)
+        fields = "fingerprint", "statistics", "features", "classes"
+        return all(getattr(old, field) == getattr(new, field) for field in fields)
 
     def finish(self) -> None:
         if self.is_finished():
             return
-        root, dataset = self.storage.folder(self.root), manifest.read(self._folder(self.version))
-        new = versions.Version(
-            name=self.version, records=dataset.records, fingerprint=dataset.fingerprint
-        )
-        Lock(root, self.holder).replace_pointer(
-            versions.read(root).with_version(new, versions.now())
-        )
+        root, folder = self.storage.folder(self.root), self._folder(self.version)
+        folder.sync(name for name in folder.list() if not name.endswith("/"))
+        root.sync([f"{versions.VERSIONS}{self.version}/", versions.VERSIONS, ""])
+        pointer = versions.read(root)
+        if self.version not in pointer.names:  # A pointer that was recovered may have it.
+            pointer = pointer.with_version(self._entry(), versions.now())
+        Lock(root, self.holder).replace_pointer(pointer)
 
     def is_finished(self) -> bool:
-        listed = versions.read(self.storage.folder(self.root)).versions
-        return any(version.name == self.version for version in listed)
+        try:
+            return (
+                self.version in versions.read_stored(self.storage.folder(self.root)).pointer.names
+            )
+        except DamagedError:
+            return False
+
+    def _entry(self) -> versions.Version:
+        new = self._manifest(self.version)
+        return versions.Version(name=self.version, records=new.records, fingerprint=new.fingerprint)
+
+    def _manifest(self, version: str) -> Manifest:
+        if dataset := versions.sound_manifest(self.storage.folder(self.root), version):
+            return dataset
+        path = self._folder(version).path(manifest.NAME)
+        raise ShardwrightError(f"{path} was damaged during the run. Run again.")
 
     def _folder(self, version: str) -> Folder:
         return self.storage.folder(f"{self.root}/{versions.VERSIONS}{version}")

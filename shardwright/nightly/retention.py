@@ -1,29 +1,45 @@
 """Changes to the versions that need no build: pins, rollbacks and the clean-up."""
 
+import collections
+import contextlib
+import datetime
+import re
 from contextlib import AbstractContextManager
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
-from shardwright.dataset import manifest, runs, versions
+from shardwright.dataset import backups, checked_json, integrity, manifest, runs, versions
+from shardwright.dataset.checked_json import DamagedError
 from shardwright.dataset.versions import Pointer
 from shardwright.nightly import locks
 from shardwright.nightly.locks import Lock
 from shardwright.storage.folders import Folder
 
+# A file in ``runs/`` starts with its run's id, which starts with the time.
+_OF_A_RUN = re.compile(r"(\d{8}T\d{6}Z-[0-9a-f]+)\..*")
+# Any larger ``keep_days`` means for ever, and may be more than a date can go back.
+_MOST_DAYS = 36_500
+
 
 def published(root: Folder) -> Pointer:
-    """Reads the pointer, and raises `ShardwrightError` if it lists no versions."""
-    if not (pointer := versions.read(root)).versions:
-        raise ShardwrightError(
-            f"{root.location} has no versions. Name the output of a shardwright rebuild."
-        )
-    return pointer
+    """Reads the pointer, and warns if it had to be recovered. Raises if it lists no versions."""
+    if (found := _with_versions(root)).warning:
+        checked_json.warn(found.warning)
+    return found.pointer
 
 
 def locked(root: Folder) -> AbstractContextManager[Lock]:
     """Takes the lock on ``root``, after checking that it has published versions."""
-    published(root)
+    _with_versions(root)
     return locks.held(root, runs.new_id())
+
+
+def _with_versions(root: Folder) -> versions.Found:
+    if not (found := versions.examine(root)).pointer.versions:
+        raise ShardwrightError(
+            f"{root.location} has no versions. Name the output of a shardwright rebuild."
+        )
+    return found
 
 
 def pin(lock: Lock, name: str | None, pinned: bool) -> Pointer:
@@ -43,7 +59,7 @@ def roll_back(lock: Lock, name: str | None) -> Pointer:
     if not (name or earlier):
         raise ShardwrightError(f"{pointer.current} is the oldest version, so there is no way back.")
     chosen = pointer.find(name or earlier[-1]).name
-    _require_whole(lock.root, chosen)
+    _require_whole(lock.root, chosen, "Name another version.")
     lock.replace_pointer(pointer := pointer.moved(chosen, True, versions.now()))
     return pointer
 
@@ -51,24 +67,62 @@ def roll_back(lock: Lock, name: str | None) -> Pointer:
 def release(lock: Lock) -> Pointer:
     """Ends a rollback. The newest version becomes current."""
     pointer = published(lock.root)
-    _require_whole(lock.root, pointer.versions[-1].name)
+    _require_whole(lock.root, pointer.names[-1], "Run rebuild --full first.")
     lock.replace_pointer(pointer := pointer.moved(pointer.newest, False, versions.now()))
     return pointer
 
 
 def clean_up(lock: Lock, keep: int, keep_days: float) -> list[str]:
-    """Takes expired versions out of the pointer. Their folders go when the lock is released."""
-    pointer = versions.read(lock.root)
-    if expired := pointer.expired(keep, keep_days, versions.now()):
-        for version in expired:
-            lock.delete_unless_listed(version.name)
-            pointer.versions.remove(version)
+    """Follows a night that ended well. Gives the versions that it takes out of the pointer.
+
+    Their folders, and those of abandoned work, go when the lock is released.
+    """
+    root, now = lock.root, versions.now()
+    pointer = versions.read(root)
+    listed, needed = pointer.names, {*versions.folders(root), *pointer.in_use}
+    # A version whose folder is gone must not count among the newest ``keep``.
+    pointer.versions = [each for each in pointer.versions if each.pinned or each.name in needed]
+    for version in pointer.expired(keep, keep_days, now):
+        lock.delete_expired(version.name)
+        pointer.versions.remove(version)
+    for name in versions.abandoned(root):
+        lock.delete_expired(name)
+    if pointer.names != listed:
         lock.replace_pointer(pointer)
-    return [version.name for version in expired]
+    _delete_old_runs(lock, pointer, keep, keep_days, now)
+    return sorted(set(listed).difference(pointer.names))
 
 
-def _require_whole(root: Folder, name: str) -> None:
-    folder = versions.folder_of(root, name)
-    sizes = folder.list()
-    if lost := [s.name for s in manifest.read(folder).shards if sizes.get(s.name) != s.bytes]:
-        raise ShardwrightError(f"{name} cannot be current: {some(lost)} is missing or has changed.")
+def _delete_old_runs(
+    lock: Lock, pointer: Pointer, keep: int, keep_days: float, now: datetime.datetime
+) -> None:
+    """It spares this run, ``keep`` others, the recent ones, and those of the listed versions."""
+    files = collections.defaultdict(list)
+    for found in filter(None, map(_OF_A_RUN.fullmatch, lock.root.list(versions.RUNS))):
+        files[found[1]].append(versions.RUNS + found[0])
+    files.pop(lock.run, None)
+    starts = {run: run.partition("-")[0] for run in files}
+    recent = now - datetime.timedelta(days=min(keep_days, _MOST_DAYS))
+    first_kept = min([f"{recent:{versions.TIME}}", *sorted(starts.values())[-keep:]])
+    for run, start in starts.items():
+        if start < first_kept and _version_of(lock.root, run) not in pointer.names:
+            lock.root.delete(files[run])
+
+
+def _version_of(root: Folder, run: str) -> str | None:
+    with contextlib.suppress(DamagedError):
+        return checked_json.load(root, f"{versions.RUNS}{run}.json").get("version")
+    return None
+
+
+def _require_whole(root: Folder, name: str, advice: str) -> None:
+    """Reads all of the version, since damage to a shard need not change its size."""
+    folder, lost = versions.within(root, name), {manifest.NAME}
+    dataset, is_own = backups.sound_manifest(root, name, folder)
+    if dataset and is_own:
+        lost = integrity.damaged(folder, dataset, folder.list(), dataset.files)
+    if lost:
+        verb = "is" if len(lost) == 1 else "are"
+        raise ShardwrightError(
+            f"{name} cannot be current: {some(sorted(lost))} {verb} missing or damaged. {advice}"
+        )

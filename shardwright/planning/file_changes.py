@@ -10,11 +10,13 @@ from shardwright.core import checksums
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import ShardwrightError, naming
 from shardwright.core.wording import some
-from shardwright.dataset import manifest
+from shardwright.dataset import checked_json, manifest
+from shardwright.dataset.checked_json import DamagedError
 from shardwright.sources import registry
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
 from shardwright.storage import Storage
+from shardwright.storage.disk import INODE
 from shardwright.storage.folders import Folder, is_remote
 
 _CACHE = manifest.STAGING + "digests.json"
@@ -31,14 +33,19 @@ class Watcher:
 
     def revisions(self, files: Iterable[InputFile]) -> dict[str, str]:
         """By path: text that changes whenever the input's content may have."""
-        return _for_each(files, lambda file: self._combined(file, self.storage.revision))
+        return _for_each(files, self._revision)
 
     def require_unchanged(self, files: Iterable[InputFile]) -> None:
         """Raises unless each input still has its ``revision``."""
 
         def change(file: InputFile) -> str:
             with contextlib.suppress(FileNotFoundError):
-                if self._combined(file, self.storage.revision) == file.revision:
+                now, before = self._revision(file), file.revision or ""
+                if now == before:
+                    return ""
+                # A bucket that is mounted as a disk may give the same file another inode.
+                same_times = now.partition(INODE)[0] == before.partition(INODE)[0]
+                if same_times and self._combined(file, self.storage.digest) == file.digest:
                     return ""
             return file.path
 
@@ -65,6 +72,20 @@ class Watcher:
             return self._combined(file, self.storage.digest)
 
         return _for_each(files, digest)
+
+    def _revision(self, file: InputFile) -> str:
+        """The sizes and times of the input's files and then, on a disk, their inodes."""
+        inodes = []
+
+        def without_inode(path: str) -> str:
+            rest, _, inode = self.storage.revision(path).partition(INODE)
+            inodes.append(inode)
+            return rest
+
+        rest = self._combined(file, without_inode)
+        if not any(inodes):
+            return rest
+        return rest + INODE + checksums.Checksum(" ".join(inodes).encode()).hexdigest()[:16]
 
     def _combined(self, file: InputFile, describe: Callable[[str], str]) -> str:
         """For a plain file, just what ``describe`` says of it. It does not depend on a folder."""
@@ -95,12 +116,23 @@ def _for_each(files: Iterable[InputFile], function: Callable[[InputFile], str]) 
 
 def remember(root: Folder, revisions: Mapping[str, str], found: Mapping[str, str]) -> None:
     """Caches each file's revision and digest for the next run's `Watcher.digests`."""
-    root.write(
-        _CACHE, json.dumps({path: [revisions[path], found[path]] for path in revisions}).encode()
-    )
+    known = {path: [revisions[path], found[path]] for path in revisions}
+    root.write(_CACHE, checked_json.to_bytes(known))
+
+
+def cache_warnings(root: Folder) -> list[str]:
+    """One if what `remember` wrote is missing or damaged."""
+    try:
+        content = checked_json.load(root, _CACHE)
+        # The first release wrote no checksum, but only a list for each path.
+        if checked_json.matches(content) or all(type(each) is list for each in content.values()):
+            return []
+        raise checked_json.damaged(root, _CACHE)
+    except DamagedError as error:
+        return [f"{error}, so each input is hashed again."]
 
 
 def _remembered(root: Folder) -> dict[str, list[str]]:
-    with contextlib.suppress(FileNotFoundError, ValueError), root.open(_CACHE) as file:
-        return dict(json.load(file))
+    with contextlib.suppress(DamagedError):
+        return checked_json.read(root, _CACHE)
     return {}

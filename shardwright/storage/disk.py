@@ -1,6 +1,8 @@
 """Files and folders on a disk."""
 
+import concurrent.futures
 import contextlib
+import errno
 import fcntl
 import functools
 import glob
@@ -25,6 +27,10 @@ from shardwright.storage.folders import (
 
 # How many files a range reader keeps open. A process on macOS may have only 256 in all.
 MAX_OPEN_FILES = 32
+# In a revision, the file's inode follows this.
+INODE = " inode "
+# A file system serves the syncs that wait together with one flush of the device.
+_SYNCS_AT_ONCE = 16
 
 
 class _OpenFile:
@@ -77,6 +83,8 @@ class LocalFolder(Folder):
                 shutil.copyfile(source, self.path(name))
 
     def move(self, targets: Mapping[str, str]) -> None:
+        for parent in {os.path.dirname(target) for target in targets.values()} - {""}:
+            os.makedirs(self.path(parent), exist_ok=True)
         for source, target in targets.items():
             os.replace(self.path(source), self.path(target))
 
@@ -91,6 +99,25 @@ class LocalFolder(Folder):
     def delete_if_empty(self, subfolder: str = "") -> None:
         with contextlib.suppress(OSError):
             os.rmdir(self.path(subfolder))
+
+    def sync(self, names: Iterable[str]) -> None:
+        paths = list(map(self.path, names))
+        shares = [paths[start::_SYNCS_AT_ONCE] for start in range(min(len(paths), _SYNCS_AT_ONCE))]
+        with concurrent.futures.ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+            list(pool.map(_sync, shares))
+
+
+def _sync(paths: Iterable[str]) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            # Some network file systems cannot sync a folder, or a file that is open for reading.
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF):
+                raise OSError(error.errno, error.strerror, path) from None
+        finally:
+            os.close(descriptor)
 
 
 def find(pattern: str, is_wanted: IsWanted, on_broken: OnBroken = None) -> Iterator[FileInfo]:
@@ -168,9 +195,12 @@ def _leads_up(path: str) -> bool:
 
 
 def revision(path: str) -> str:
-    """See `Storage.revision`. A copy can keep a file's mtime, but not its ctime."""
+    """See `Storage.revision`. A copy can keep a file's mtime, but not its ctime.
+
+    The inode tells when a link or a renamed folder leads to another file with the same times.
+    """
     status = os.stat(path)
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}{INODE}{status.st_ino}"
 
 
 @contextlib.contextmanager

@@ -119,3 +119,23 @@ class Folder:
 
     def delete_if_empty(self, subfolder: str = "") -> None:
         """A bucket has no empty folders, so only a disk has anything to do."""
+
+    def sync(self, names: Iterable[str]) -> None:
+        """Has these files, or the entries of these subfolders, outlast a power cut.
+
+        The folder itself is "". What is in a bucket does so already.
+        """
+
+
+class Subfolder(Folder):
+    """A part of a folder, to list and to read through the folder's own client."""
+
+    def __init__(self, parent: Folder, name: str) -> None:
+        self._parent, self._name = parent, name
+        self.location = parent.path(name).rstrip("/")
+
+    def list(self, subfolder: str = "") -> dict[str, int]:
+        return self._parent.list(self._name + subfolder)
+
+    def open(self, name: str) -> IO[bytes]:
+        return self._parent.open(self._name + name)

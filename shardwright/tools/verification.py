@@ -3,14 +3,22 @@
 import collections
 import concurrent.futures
 import dataclasses
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import counted
-from shardwright.dataset import checked_reading, label_maps, manifest, side_files
+from shardwright.dataset import (
+    checked_reading,
+    integrity,
+    label_maps,
+    manifest,
+    versions,
+)
 from shardwright.dataset.statistics import stored
+from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 from shardwright.tools import record_files
 from shardwright.tools.index_check import IndexCheck
@@ -35,8 +43,16 @@ class Verdict:
 
 def verify(location: str) -> Verdict:
     """Checks a dataset, or TFRecord files that others wrote. It reports every bad file."""
+    folder = Storage().folder(location.removesuffix("/" + manifest.NAME))
+    names = folder.list() if not os.path.isfile(folder.location) else {}
+    if names.keys() & {versions.POINTER, versions.VERSIONS}:
+        stored_pointer = versions.examine(folder)
+        if stored_pointer.pointer.current:
+            return _verify_output(folder, stored_pointer)
+    if manifest.NAME in names:
+        return _verify_dataset(folder)
     if found := record_files.dataset_at(location):
-        return _verify_dataset(*found)
+        return _verify_dataset(found[0])
     files = record_files.loose_files(location)
     verdict = _check_each(files, lambda file: sum(1 for _ in file.records()))
     if all(file.folder.location.rstrip("/") == location.rstrip("/") for file in files):
@@ -58,7 +74,20 @@ def _check_each(items: Sequence[_Item], check: Callable[[_Item], int]) -> Verdic
     return verdict
 
 
-def _verify_dataset(folder: Folder, dataset: manifest.Manifest) -> Verdict:
+def _verify_output(root: Folder, found: versions.Found) -> Verdict:
+    """That of ``rebuild``: its pointer, and its current version."""
+    current = found.pointer.find(found.pointer.current or "")
+    verdict = _verify_dataset(versions.folder_of(root, current.name))
+    if found.problem:
+        verdict.problems.append(f"{found.problem}. The next shardwright rebuild restores it")
+    elif verdict.fingerprint != current.fingerprint:
+        path = root.path(versions.POINTER)
+        verdict.problems.append(f"{path} has another fingerprint for {current.name}")
+    return verdict
+
+
+def _verify_dataset(folder: Folder) -> Verdict:
+    dataset, is_as_written = manifest.examine(folder)
     sizes = folder.list()
     shards = [
         (split, shard)
@@ -85,31 +114,35 @@ def _verify_dataset(folder: Folder, dataset: manifest.Manifest) -> Verdict:
         verdict.problems.append(
             f"{folder.path(name)} is a stray shard: the manifest does not list it"
         )
-    for name in sorted(dataset.lists.keys() & sizes.keys()):
-        with folder.open(name) as file:
-            if (lines := sum(1 for _ in file)) != dataset.lists[name]:
-                verdict.problems.append(
-                    f"{folder.path(name)} has {counted(lines, 'line')}, not {dataset.lists[name]:,}"
-                )
-    for described in dataset.side_files.values():
+    for name in sorted((dataset.files - dataset.sizes.keys()) & sizes.keys()):
         try:
-            if described.name in sizes:
-                side_files.read(folder, described)
-        except ShardwrightError as error:
+            _check_small_file(folder, dataset, name)
+        except (ShardwrightError, OSError) as error:
             verdict.problems.append(str(error))
-    for name in sorted(sizes.keys() & dataset.statistics_files):
-        try:
-            stored.read(folder, dataset, name)
-        except ShardwrightError as error:
-            verdict.problems.append(str(error))
-    if dataset.boxes and label_maps.NAME in sizes:
-        with folder.open(label_maps.NAME) as file:
-            if file.read() != label_maps.to_text(dataset.classes):
-                path = folder.path(label_maps.NAME)
-                verdict.problems.append(f"{path} does not match the manifest's classes")
+    if not is_as_written:
+        verdict.problems.append(manifest.changed(folder))
     if not checked_reading.adds_up(dataset):
         verdict.problems.append(f"{folder.path(manifest.NAME)}: its totals differ from its shards'")
     return verdict
+
+
+def _check_small_file(folder: Folder, dataset: manifest.Manifest, name: str) -> None:
+    """What the file says is checked first, which tells more, and works without a checksum."""
+    path = folder.path(name)
+    if name in dataset.lists:
+        with folder.open(name) as file:
+            lines, expected = sum(1 for _ in file), dataset.lists[name]
+        if lines != expected:
+            raise ShardwrightError(f"{path} has {counted(lines, 'line')}, not {expected:,}")
+    elif name in dataset.statistics_files:
+        stored.read(folder, dataset, name)
+    elif dataset.boxes and name == label_maps.NAME:
+        with folder.open(name) as file:
+            if file.read() != label_maps.to_text(dataset.classes):
+                raise ShardwrightError(f"{path} does not match the manifest's classes")
+    known = dataset.checksums | {file.name: file.checksum for file in dataset.side_files.values()}
+    if name in known and not integrity.is_intact(folder, name, known[name]):
+        raise ShardwrightError(f"{path} does not match the manifest's checksum")
 
 
 def _gaps_in_numbering(paths: Sequence[str]) -> Iterator[str]:

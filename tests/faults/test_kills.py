@@ -16,6 +16,7 @@ from shardwright import ShardwrightError
 from shardwright.loading.datasets import open_dataset
 from shardwright.tools import verification
 from tests.helpers import COMMAND, cli
+from tests.nightly.damage import kept_beside_versions
 from tests.pipelines.test_local import all_end, kill_all
 
 pytestmark = pytest.mark.faults
@@ -119,4 +120,4 @@ def test_a_kill_leaves_the_output_whole_or_absent(scenario, number, record_prope
     again = ["--overwrite"] if found and scenario.name != "rebuild" else []
     assert scenario.build([*scenario.command, *again]) == scenario.found() == scenario.new
     leftovers = {path.name for path in scenario.folder.glob("out/**/.shardwright/*")}
-    assert leftovers <= {"digests.json"}
+    assert leftovers <= kept_beside_versions(scenario.folder / "out")

@@ -19,6 +19,7 @@ from shardwright.steps.pictures.extract import ExtractPictures
 from shardwright.storage.disk import LocalFolder
 from shardwright.tools import verification
 from tests.helpers import cli, listed, parse, product, raw_records, rows, write_dump
+from tests.nightly.damage import kept_beside_versions
 from tests.pipelines.test_images import expected_rows
 
 IMAGES = 'pipeline = "images"', 'inputs = ["dumps/*.bson"]', 'output = "root"'
@@ -51,7 +52,7 @@ def assert_holds(tmp_path, expected):
     assert not verification.verify(str(root)).problems
     assert rows(current(tmp_path)) == expected == list(shardwright.records(root))
     assert sorted(os.listdir(root / "versions")) == [v.name for v in pointer(tmp_path).versions]
-    assert os.listdir(root / ".shardwright") == ["digests.json"]
+    assert set(os.listdir(root / ".shardwright")) == kept_beside_versions(root)
 
 
 def run(capsys, *arguments):

@@ -49,8 +49,9 @@ def test_the_manifest_and_the_lists_are_checked_too(tmp_path, shards):
     manifest = tmp_path / "out" / "manifest.json"
     manifest.write_text(manifest.read_text().replace('"records": 60', '"records": 61', 1))
     (tmp_path / "out" / "rejects.jsonl").write_text("{}\n")
-    lines, totals = problems(tmp_path)
+    lines, changed, totals = problems(tmp_path)
     assert "rejects.jsonl has 1 line, not 0" in lines
+    assert "manifest.json does not match its own checksum" in changed
     assert "totals differ" in totals
     manifest.unlink()
     with pytest.raises(ShardwrightError, match="holds no dataset"):
