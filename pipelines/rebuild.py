@@ -67,6 +67,7 @@ def _work(
 ) -> None:
     with terminal.listing():
         decision = decide(recipe, orders, lock.root, storage)
+    decision.checkup.mend(lock)
     file_changes.remember(lock.root, decision.revisions, decision.digests)
     _note(outcome, decision)
     if decision.plan:
@@ -110,7 +111,7 @@ def _build(
         version=version,
         gates=recipe.gates,
         force=orders.force,
-        classes=decision.classes,
+        earlier=decision.earlier,
         basis=decision.basis,
         is_reusable=not reuse.obstacle(settings),
         outdated_version=decision.outdated_version,
