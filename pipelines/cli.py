@@ -9,6 +9,7 @@ import os
 import pkgutil
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import shardwright
@@ -76,6 +77,8 @@ def _explained(error: Exception) -> ShardwrightError:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit code."""
     logging.basicConfig(level=logging.INFO if DEBUG else logging.CRITICAL + 1)
+    if not DEBUG:  # Python would add a line of our source to each.
+        warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, in any locale.
     previous = signal.signal(signal.SIGTERM, _terminate)
