@@ -16,7 +16,7 @@ def dataset_at(location: str) -> tuple[Folder, manifest.Manifest] | None:
     """The folder and manifest of the dataset at ``location``. None if no build wrote there."""
     folder = Storage().folder(location.removesuffix("/" + manifest.NAME))
     names = folder.list() if not os.path.isfile(folder.location) else {}
-    if versions.POINTER in names:
+    if versions.POINTER in names or (versions.VERSIONS in names and versions.read(folder).current):
         folder = versions.resolve(folder)
         return folder, manifest.read(folder)
     if export_manifest.NAME in names:
