@@ -127,7 +127,8 @@ def publish(
     if not resumed:
         found = {name: _write(folder, own + name, content) for name, content in others.items()}
         if isinstance(dataset, Manifest):
-            dataset.checksums = found
+            sides = {file.name for file in dataset.side_files.values()}  # They have their own.
+            dataset.checksums = {name: each for name, each in found.items() if name not in sides}
         folder.write(own + run.manifest_name, dataset.to_bytes())
 
     ready, present = folder.list(own), folder.list() if resumed and not old else {}

@@ -3,6 +3,7 @@
 Looking changes nothing, so that ``--plan`` can do it. What has no copy is left to a new version.
 """
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple, Self
@@ -58,19 +59,15 @@ class Checkup:
     @classmethod
     def of(cls, root: Folder) -> Self:
         """Begins with the pointer."""
-        found, turns = versions.examine(root), None
+        found, copy, turns = versions.examine(root), None, None
         warnings = [found.warning] if found.warning else []
-        problems, copy = [], None
+        had_copies = found.has_checksum and not found.is_guessed
         try:
             copy = versions.read_copy(root)
         except DamagedError as error:
-            problems += [] if found.problem else [error]
-        try:
+            warnings += [f"{error}, so it is written again."] if had_copies else []
+        with contextlib.suppress(DamagedError):
             turns = checked_json.read(root, _TURNS)
-        except DamagedError as error:
-            problems.append(error)
-        if had_copies := found.has_checksum and not found.is_guessed:
-            warnings += [f"{problem}, so it is written again." for problem in problems]
         rewrites = bool(found.problem) or copy != found.pointer
         return cls(root, found.pointer, warnings, had_copies, rewrites, turns)
 
@@ -83,12 +80,16 @@ class Checkup:
             return Checked(name, None, {}, {manifest.NAME})
         damaged = integrity.damaged(folder, dataset, present, dataset.files - dataset.sizes.keys())
         damaged |= set() if is_own else {manifest.NAME}
+        is_newest = name == self.pointer.newest
+        if self._turns is None and self._had_copies and is_newest and dataset.checksums:
+            path = self.root.path(_TURNS)
+            self.warnings.append(f"{path} is missing or damaged, so it is written again.")
         bad_copies = backups.damaged(self.root, name, dataset)
         for original, problem in bad_copies.items():
             self._bad_copies.append(backups.name_of(name, original))
             if self._had_copies and original not in damaged:
                 self.warnings.append(f"{problem}, so it is written again.")
-        if present or name != self.pointer.newest:  # Else a new version takes its place.
+        if present or not is_newest:  # Else a new version takes its place.
             copied = {manifest.NAME} | ({manifest.STATISTICS} & dataset.checksums.keys())
             restored = (damaged & copied) - bad_copies.keys()
             self._restore(name, {each: backups.name_of(name, each) for each in restored}, "a copy")
@@ -159,10 +160,12 @@ class Checkup:
             folder = f"{versions.VERSIONS}{version}/"
             self._sources |= {folder + name: source for name, source in sources.items()}
             damage = self._described(version, set(sources))
-            self.warnings.append(f"{damage}, which is mended from {origin}.")
+            self.warnings.append(f"{damage}. That is mended from {origin}.")
 
     def _described(self, version: str, names: set[str]) -> str:
         folder = versions.within(self.root, version)
+        if not folder.list():
+            return f"{folder.location} is missing"
         verb = "is" if len(names) == 1 else "are"
         return f"{folder.location}: {some(sorted(names))} {verb} missing or damaged"
 

@@ -1,7 +1,8 @@
 """What ``rebuild`` adds to a commit: the gates before it, and the move of the pointer after it."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from shardwright.core.errors import ShardwrightError, StoreError
@@ -52,7 +53,7 @@ class NewVersion:
 
     @property
     def classes(self) -> manifest.Classes | None:
-        return self._manifest(name).classes if (name := self.earlier.classes) else None
+        return self._earlier(name).classes if (name := self.earlier.classes) else None
 
     def outdated(self) -> Manifest | None:
         return self._manifest(name) if (name := self.outdated_version) else None
@@ -78,7 +79,7 @@ class NewVersion:
 
     def _failures(self, new: Manifest, summary: Summary) -> list[str]:
         name = self.earlier.baseline
-        old = self._manifest(name) if name else None
+        old = self._earlier(name) if name else None
         failures = list(self.gates.failures(old, new))
         if not (name and old and self.gates.compares_values):
             return failures
@@ -105,7 +106,7 @@ class NewVersion:
         """Whether it only repeats a damaged version, which the gates or a user have let pass."""
         if not self.earlier.damaged:
             return False
-        old = self._manifest(self.earlier.damaged)
+        old = self._earlier(self.earlier.damaged)
         fields = "fingerprint", "statistics", "features", "classes"
         return all(getattr(old, field) == getattr(new, field) for field in fields)
 
@@ -131,6 +132,15 @@ class NewVersion:
     def _entry(self) -> versions.Version:
         new = self._manifest(self.version)
         return versions.Version(name=self.version, records=new.records, fingerprint=new.fingerprint)
+
+    @functools.cached_property
+    def _earlier(self) -> Callable[[str], Manifest]:
+        """`_manifest`, once for each version, since classes and gates mostly go by the same one."""
+        return functools.cache(self._manifest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No manifest travels in the pipeline's graph."""
+        return {name: value for name, value in vars(self).items() if name != "_earlier"}
 
     def _manifest(self, version: str) -> Manifest:
         if dataset := versions.sound_manifest(self.storage.folder(self.root), version):

@@ -19,7 +19,7 @@ from tests.helpers import product, snapshot, write_dump
 def test_a_dataset_of_the_first_release_gets_indexes(convert, tmp_path, name, version):
     old = open_dataset(STORED / name, version).manifest
     new = convert(STORED / name, version=version)
-    changed = {"run", "splits", "extras", "versions"}
+    changed = {"run", "splits", "extras", "versions", "checksums"}
     assert new.model_dump(exclude=changed) == old.model_dump(exclude=changed)
     assert not verification.verify(str(tmp_path / "new")).problems
     assert set(snapshot(tmp_path / "new")) == old.files - {"reuse.jsonl"} | {*new.index_names}
@@ -34,7 +34,8 @@ def test_a_dataset_of_the_first_release_gets_indexes(convert, tmp_path, name, ve
 def assert_same_as_built(dataset, copy):
     old, new = snapshot(dataset), snapshot(copy)
     before, after = json.loads(old.pop(manifest.NAME)), json.loads(new.pop(manifest.NAME))
-    assert before.pop("run") != after.pop("run")
+    for field in "run", "checksum":
+        assert before.pop(field) != after.pop(field)
     assert (after, new) == (before, old)
 
 
@@ -79,3 +80,11 @@ def test_a_list_that_was_cut_short_is_an_error(convert, tmp_path):
     with pytest.raises(ShardwrightError, match=r"rejects\.jsonl has 0 lines, not 1"):
         convert(old)
     assert list((tmp_path / "new").iterdir()) == [tmp_path / "new" / manifest.STAGING]
+
+
+@pytest.mark.filterwarnings("ignore:.*own checksum")
+def test_an_edited_manifest_gets_no_new_checksum(pictures, convert):
+    path = pictures / manifest.NAME
+    path.write_text(json.dumps({**json.loads(path.read_text()), "warnings": ["a note"]}))
+    with pytest.raises(ShardwrightError, match="does not match its own checksum"):
+        convert(pictures)

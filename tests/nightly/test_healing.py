@@ -1,5 +1,6 @@
 """A night after damage to each stored file, in each way, with and without new input."""
 
+import gc
 import itertools
 import json
 import os
@@ -12,12 +13,13 @@ import warnings
 import pytest
 
 import shardwright
-from pipelines import rebuild, runners
+from pipelines import launcher, rebuild, runners
 from pipelines.cli import main
 from shardwright import ShardwrightError
 from shardwright.dataset import manifest, versions
 from shardwright.dataset.checked_json import DamageWarning
 from shardwright.nightly import checkups, locks, retention
+from shardwright.storage import disk
 from shardwright.storage.disk import LocalFolder
 from shardwright.tools.verification import verify
 from tests.helpers import InProcessRunner, listed, snapshot
@@ -356,10 +358,6 @@ def test_a_version_is_synced_before_it_becomes_current(nights, monkeypatch):
 
 
 def test_a_night_that_builds_holds_no_manifest(nights, monkeypatch):
-    import gc
-
-    from pipelines import launcher
-
     def count():
         gc.collect()
         return sum(type(each) in (manifest.Manifest, manifest.Classes) for each in gc.get_objects())
@@ -368,15 +366,13 @@ def test_a_night_that_builds_holds_no_manifest(nights, monkeypatch):
         raise ShardwrightError(f"{count() - before} more")
 
     monkeypatch.setattr(launcher, "launch", launch)
-    monkeypatch.setattr(gc, "freeze", lambda: None)
+    monkeypatch.setattr(gc, "freeze", lambda: None)  # It would hide objects from the count.
     nights.add("d")
     before = count()
     assert nights.run().error == "0 more"
 
 
 def test_a_link_that_leads_to_another_file_is_a_change(tmp_path, monkeypatch):
-    from shardwright.storage import disk
-
     paths = [tmp_path / name for name in "ab"]
     for path in paths:
         path.write_text(path.name)
@@ -385,3 +381,23 @@ def test_a_link_that_leads_to_another_file_is_a_change(tmp_path, monkeypatch):
         patch.setattr(os, "stat", lambda path: os.stat_result(real(path), times))
         first, second = map(disk.revision, paths)
     assert first != second and first.startswith("1:1:1") and second.startswith("1:1:1")
+
+
+def test_an_input_that_only_gets_another_inode_has_not_changed(nights, monkeypatch):
+    revision, inodes = disk.revision, itertools.count()
+    monkeypatch.setattr(disk, "revision", lambda path: f"{revision(path)}{next(inodes)}")
+    nights.add("d")
+    assert nights.run().reused == 3 and nights.content() == nights.expected[True]
+
+
+@pytest.mark.faults
+def test_a_night_in_a_bucket_mends_too(s3, tmp_path, request):
+    night = request.getfixturevalue("rebuild")
+    (tmp_path / "a.csv").write_text("x\n1\n")
+    lines = 'pipeline = "table"', 'inputs = "a.csv"', f'output = "{s3.url}/root"'
+    version = night(*lines, workers=1).version
+    for name in "current.json", f"versions/{version}/manifest.json":
+        s3.put(f"root/{name}", b"{")
+    outcome = night(*lines)
+    assert (outcome.status, len(outcome.warnings)) == ("unchanged", 2), outcome.error
+    assert not verify(f"{s3.url}/root").problems
