@@ -319,8 +319,7 @@ class Manifest(pydantic.BaseModel):
         content["extras"] += [*self.statistics_files, *self.index_names]
         if self.side_files:
             content["side_files"] = {key: vars(file) for key, file in self.side_files.items()}
-        # Not model_dump_json, which refuses a file name that is not valid UTF-8.
-        return checked_json.to_bytes(content)
+        return checked_json.to_bytes(content)  # model_dump_json refuses a name that is not UTF-8.
 
 
 def as_label(value: int | str | bytes | None) -> int | str | None:

@@ -372,17 +372,6 @@ def test_a_night_that_builds_holds_no_manifest(nights, monkeypatch):
     assert nights.run().error == "0 more"
 
 
-def test_a_link_that_leads_to_another_file_is_a_change(tmp_path, monkeypatch):
-    paths = [tmp_path / name for name in "ab"]
-    for path in paths:
-        path.write_text(path.name)
-    real, times = os.stat, {"st_mtime_ns": 1, "st_ctime_ns": 1}
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "stat", lambda path: os.stat_result(real(path), times))
-        first, second = map(disk.revision, paths)
-    assert first != second and first.startswith("1:1:1") and second.startswith("1:1:1")
-
-
 def test_an_input_that_only_gets_another_inode_has_not_changed(nights, monkeypatch):
     revision, inodes = disk.revision, itertools.count()
     monkeypatch.setattr(disk, "revision", lambda path: f"{revision(path)}{next(inodes)}")

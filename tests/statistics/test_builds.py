@@ -53,6 +53,7 @@ def forget(folder):
     for name in content.pop("statistics_files"):
         content["extras"].remove(name)
         (folder / name).unlink()
+    del content["checksum"], content["checksums"]
     (folder / manifest.NAME).write_text(json.dumps(content))
 
 
@@ -142,25 +143,24 @@ def test_a_parent_without_train_still_gives_its_schema(tmp_path, build_table):
         training_statistics(open_dataset(tmp_path / "child"))
 
 
-def test_nights_reuse_them_or_read_what_the_last_one_lacks(tmp_path, rebuild, monkeypatch):
-    def night(number):
+def test_nights_reuse_them_unless_they_are_damaged(tmp_path, rebuild, monkeypatch):
+    def night(number, reused):
         write(tmp_path / "in" / f"{number}.jsonl", rows(300, number))
         outcome = rebuild(*RECIPE, 'split = "train=70,val=30"')
-        assert (outcome.error, outcome.reused) == (None, number)
+        assert (outcome.error, outcome.reused) == (None, reused)
         folder = tmp_path / "out" / "versions" / outcome.version
         check_dataset(folder, ["train", "val"])
         assert training_statistics(open_dataset(folder)) == shardwright.statistics(folder, "train")
         return folder
 
-    night(0)
+    night(0, reused=0)
     with monkeypatch.context() as patch:
         patch.setattr(stored, "of_shards", None)
-        last = night(1)
-    forget(last)
+        last = night(1, reused=1)
     index, _, damaged, *others = (last / "reuse.jsonl").read_text().splitlines(keepends=True)
     damaged = damaged.replace('"min":', '"min":1')
     (last / "reuse.jsonl").write_text("".join([index, damaged, *others]))
-    night(2)
+    night(2, reused=0)
 
 
 def test_gates_are_off_unless_set(tmp_path, rebuild):
