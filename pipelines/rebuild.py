@@ -13,11 +13,13 @@ from collections.abc import Sequence
 from pipelines import cli, commands, terminal
 from shardwright.core.errors import UsageError
 from shardwright.dataset import manifest, runs, versions
+from shardwright.dataset.staged_plan import PlannedChunk
 from shardwright.nightly import broken_recipes, feeds, health, locks, outcomes, recipes, retention
 from shardwright.nightly.decisions import Decision, Orders, decide
 from shardwright.nightly.new_version import NewVersion
 from shardwright.nightly.status import Outcome
 from shardwright.planning import file_changes, reuse
+from shardwright.planning.chunking import Planning
 from shardwright.storage import Storage, folders
 from shardwright.storage.folders import Folder
 
@@ -76,7 +78,7 @@ def _decide(
     decision = decide(recipe, orders, root, storage)
     _note(outcome, decision)
     outcome.warnings += feeds.of_inputs(decision.files, decision.reading, storage)
-    if decision.last and not decision.plan:
+    if not decision.plan and decision.last:
         outcome.warnings += feeds.of_split_key(decision.last.manifest)
     return decision
 
@@ -91,11 +93,12 @@ def _work(
 ) -> None:
     with terminal.listing():
         decision = _decide(recipe, orders, lock.root, storage, outcome)
+    decision.checkup.mend(lock)
     file_changes.remember(lock.root, decision.revisions, decision.digests)
     if decision.plan:
         version = decision.pointer.next_name(versions.now())
         lock.delete_unless_listed(version)
-        dataset = _build(recipe, decision, orders, flags, lock, version)
+        dataset = _build(recipe, decision, orders, flags, lock, version, outcome)
         outcome.status = "held" if decision.pointer.held else "published"
         outcome.version, outcome.warnings = (
             version,
@@ -114,6 +117,7 @@ def _build(
     flags: list[str],
     lock: locks.Lock,
     version: str,
+    outcome: Outcome,
 ) -> manifest.Manifest:
     with commands.importing():
         from pipelines import launcher, runners
@@ -122,8 +126,9 @@ def _build(
         command = importlib.import_module(f"pipelines.{recipe.nightly.pipeline}")
 
     # Too many rejects are a gate here, which --force can open.
+    changes = {"output": lock.root.path(versions.VERSIONS + version), "max_rejects": "100%"}
     settings = decision.settings.model_copy(
-        update={"output": lock.root.path(versions.VERSIONS + version), "max_rejects": "100%"}
+        update=changes | ({"fresh": True} if orders.fresh else {})
     )
     runner = runners.pick(flags, settings.workers)
     if not runner.waits:
@@ -136,12 +141,19 @@ def _build(
         version=version,
         gates=recipe.gates,
         force=orders.force,
-        classes=decision.classes,
+        earlier=decision.earlier,
         basis=decision.basis,
         is_reusable=not reuse.obstacle(settings),
         outdated_version=decision.outdated_version,
     )
-    dataset = launcher.launch(command.pipeline(settings, supervisor), runner, decision.chunks)
+
+    def plan(planning: Planning) -> list[PlannedChunk]:
+        chunks, warnings = decision.chunks(planning, STORAGE, recipe.nightly.reuse == "chunks")
+        outcome.warnings += [each for each in warnings if each not in outcome.warnings]
+        _note_chunks(outcome, chunks, len(decision.files))
+        return chunks
+
+    dataset = launcher.launch(command.pipeline(settings, supervisor), runner, plan)
     assert dataset, "the runner waits"
     return dataset
 
@@ -156,6 +168,15 @@ def _note(outcome: Outcome, decision: Decision) -> None:
     elif decision.last:
         _note_dataset(outcome, decision.last.manifest)
     outcome.reused = len(decision.files) - len(outcome.converted)
+
+
+def _note_chunks(outcome: Outcome, planned: Sequence[PlannedChunk], files: int) -> None:
+    """Only the plan tells which shards are sound, and what has changed inside a file."""
+    new = [each.chunk for each in planned if not each.reused]
+    outcome.chunks_converted, outcome.chunks_reused = len(new), len(planned) - len(new)
+    if outcome.chunks_reused or outcome.reused:
+        outcome.converted = list(dict.fromkeys(span.file.path for c in new for span in c.spans))
+        outcome.reused = files - len(outcome.converted)
 
 
 def _note_dataset(outcome: Outcome, dataset: manifest.Manifest) -> None:

@@ -15,6 +15,7 @@ _SWITCHES = {
     "--plan": "say what would be rebuilt and why, and change nothing",
     "--force": "publish even if a gate fails",
     "--full": "convert every file, and reuse nothing",
+    "--fresh": "discard the work of an interrupted night, and do not resume it",
     "--new-schema": "for a table: find the schema afresh, instead of keeping the current one",
 }
 
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> commands.Result:
         force=arguments.force,
         full=arguments.full,
         new_schema=arguments.new_schema,
+        fresh=arguments.fresh,
     )
     outcome = rebuild.run(arguments.recipe, orders, arguments.beam_flags)
     lines = [] if outcome.error else _lines(outcome)
@@ -59,11 +61,14 @@ def _lines(outcome: "Outcome") -> list[str]:
     if outcome.status == "planned":
         paths = [f"  {path}" for path in outcome.converted[:20]]
         return [f"Would convert {files}: {outcome.reason}.", *paths]
+    chunks = outcome.chunks_converted + outcome.chunks_reused
+    reused = f"  reused       {outcome.chunks_reused:,} of {counted(chunks, 'chunk')}"
     held = f"  A rollback holds {outcome.current} as current. End it with rollback --release."
     return [
         f"Published {outcome.version}: {counted(outcome.records or 0, 'record')} "
         f"in {outcome.seconds:.1f} s",
         f"  converted    {files}: {outcome.reason}",
+        *([reused] if outcome.chunks_reused else []),
         f"  rejects      {outcome.statistics['rejected']:,}",
         f"  fingerprint  {outcome.fingerprint}",
         *removed,

@@ -7,6 +7,7 @@ lets the next run tell our leftovers from a user's files.
 An export is published in the same way. Only its manifest has another name.
 """
 
+import contextlib
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -16,13 +17,15 @@ import pydantic
 from shardwright.core.errors import LockedError, ShardwrightError
 from shardwright.core.wording import some
 from shardwright.dataset import export_manifest, manifest, runs, tfds, versions
+from shardwright.dataset.checked_json import DamagedError
 from shardwright.dataset.export_manifest import ExportManifest
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Run
 from shardwright.dataset.side_files import MaybeHiddenName
-from shardwright.storage.folders import Folder, is_remote
+from shardwright.dataset.stored_work import ChecksummedFile
+from shardwright.storage.folders import Folder, Subfolder, is_remote
 
-_JOURNAL = "journal.json"
+JOURNAL = "journal.json"
 _JOURNALED = pydantic.TypeAdapter(list[MaybeHiddenName])
 # What systems put into a folder that its owner would call empty.
 _LITTER = {".DS_Store", "lost+found/"}
@@ -115,14 +118,17 @@ def publish(
 ) -> None:
     """Publishes ``staged`` files under their new names, and ``others`` from their content.
 
-    It resumes an interrupted call.
+    A dataset's manifest gains the checksums of ``others``. It resumes an interrupted call, whose
+    staged manifest has them already.
     """
     folder, own = run.folder, run.subfolder
     old = check_room(run, overwrite)
-    resumed = _JOURNAL in folder.list(own)
+    resumed = JOURNAL in folder.list(own)
     if not resumed:
-        for name, content in others.items():
-            folder.write_all(own + name, content)
+        found = {name: _write(folder, own + name, content) for name, content in others.items()}
+        if isinstance(dataset, Manifest):
+            sides = {file.name for file in dataset.side_files.values()}  # They have their own.
+            dataset.checksums = {name: each for name, each in found.items() if name not in sides}
         folder.write(own + run.manifest_name, dataset.to_bytes())
 
     ready, present = folder.list(own), folder.list() if resumed and not old else {}
@@ -141,6 +147,13 @@ def publish(
     folder.move({own + run.manifest_name: run.manifest_name})
 
 
+def _write(folder: Folder, name: str, content: Iterable[bytes]) -> str:
+    """Gives the file's checksum."""
+    with ChecksummedFile(folder, name) as file:
+        file.writelines(content)
+    return file.described().checksum
+
+
 def _write_journal(
     run: Run, overwrite: bool, dataset: AnyManifest, old: AnyManifest | None
 ) -> None:
@@ -149,7 +162,7 @@ def _write_journal(
     Not every run has a lock. Each writes its journal and then looks for others, so of two that
     publish at once, at least one sees the other.
     """
-    folder, journal = run.folder, run.subfolder + _JOURNAL
+    folder, journal = run.folder, run.subfolder + JOURNAL
     replaced = old.files if old else set()
     in_the_way = (set(folder.list()) & dataset.files) - replaced - _journaled(_journals(folder))
     if in_the_way and run.manifest_name not in in_the_way:
@@ -182,6 +195,21 @@ def discard(run: Run) -> None:
         temporary.delete_if_empty()
 
 
+def drop_unjournaled(root: Folder, subfolder: str) -> None:
+    """Undoes a dead run's half-done publishing, if its journal no longer names all that it moved.
+
+    It is for a version's folder, where no file is a user's. The staged work stays.
+    """
+    folder = Subfolder(root, subfolder)
+    files = {name for name in folder.list() if not name.endswith("/")}
+    with contextlib.suppress(DamagedError):
+        if files <= _journaled(_journals(folder)) - {manifest.NAME}:
+            return
+    root.delete(subfolder + name for name in sorted(files, key=lambda name: name != manifest.NAME))
+    staged = (manifest.STAGING + name for name in folder.list(manifest.STAGING) if name[-1] == "/")
+    root.delete([subfolder + run + JOURNAL for run in staged if JOURNAL in folder.list(run)])
+
+
 def other_runs(run: Run) -> list[str]:
     """The staging folders of other runs, which may be alive."""
     found = (manifest.STAGING + name for name in run.folder.list(manifest.STAGING))
@@ -203,7 +231,7 @@ def _discard(folder: Folder, staging: str) -> None:
     staged = folder.list(staging)
     # First, so that the run cannot publish what is deleted next.
     folder.delete([staging + name for name in _KINDS if name in staged])
-    if _JOURNAL in staged:
+    if JOURNAL in staged:
         journals, names = _journals(folder), set(folder.list())
         published = {file for n in _KINDS if n in names for file in _KINDS[n].read(folder).files}
         own = journals.pop(staging, set()) & names
@@ -225,14 +253,14 @@ def _journals(folder: Folder) -> dict[str, set[str]]:
     for name in folder.list(manifest.STAGING):
         if not name.endswith("/"):
             continue
-        journal = manifest.STAGING + name + _JOURNAL
+        journal = manifest.STAGING + name + JOURNAL
         try:
             with folder.open(journal) as file:
                 journals[manifest.STAGING + name] = set(_JOURNALED.validate_json(file.read()))
         except FileNotFoundError:
             continue
         except pydantic.ValidationError:
-            raise ShardwrightError(
+            raise DamagedError(
                 f"{folder.path(journal)} is damaged. Empty the folder, or name another."
             ) from None
     return journals

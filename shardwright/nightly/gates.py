@@ -1,10 +1,11 @@
 """Gates: the checks that a new version must pass before it replaces the current one."""
 
-import collections
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from shardwright.core.options import Allowance, Settings, allowed
@@ -136,15 +137,16 @@ class Gates(Settings):
         moved = [before for before, after in pairs if before != after]
         if moved := moved + list(map(str, old.values[len(new.values) :])):
             yield f"{counted(len(moved), 'class', 'classes')} would lose their index: {some(moved)}"
-        before, after = _shares(old), _shares(new)
-        if not (self.max_class_drift and before and after):
+        if not self.max_class_drift:
             return
-        changes = {label: abs(after[label] - before[label]) for label in before | after}
+        labels, before, after = _aligned_shares(old, new, has_moved=bool(moved))
+        changes = np.abs(after - before)
         # The total variation distance: the share of records that would have to change class.
-        if (drift := sum(changes.values()) / 2) > allowed(self.max_class_drift, 1):
-            most = max(changes, key=changes.__getitem__)
+        drift = changes.sum() / 2 if before.any() and after.any() else 0
+        if drift > allowed(self.max_class_drift, 1):
+            most = int(changes.argmax())
             yield (
-                f"the class shares drifted by {drift:.1%}, {most} from {before[most]:.1%} "
+                f"the class shares drifted by {drift:.1%}, {labels[most]} from {before[most]:.1%} "
                 f"to {after[most]:.1%} (max_class_drift {self.max_class_drift})"
             )
 
@@ -170,9 +172,19 @@ def _held(dataset: Manifest) -> dict[str, str]:
     return {name: feature.type for name, feature in dataset.features.items() if feature.present}
 
 
-def _shares(classes: Classes) -> collections.Counter[str]:
-    totals = classes.totals
-    everything = sum(totals)
-    pairs = zip(classes.values, totals, strict=True)
-    shares: Any = {str(value): count / everything for value, count in pairs if count}
-    return collections.Counter(shares)
+def _aligned_shares(
+    old: Classes, new: Classes, has_moved: bool
+) -> tuple[Sequence[int | str], NDArray[np.float64], NDArray[np.float64]]:
+    """The labels of both, and the share that each has in either. There may be millions."""
+    labels: Sequence[int | str] = new.values
+    places: Any = slice(len(old.values))
+    if has_moved:
+        labels = list(dict.fromkeys(map(str, [*new.values, *old.values])))
+        indexes = {label: at for at, label in enumerate(labels)}
+        places = [indexes[str(value)] for value in old.values]
+    before, after = np.zeros(len(labels)), np.zeros(len(labels))
+    for shares, own, classes in (before, places, old), (after, slice(len(new.values)), new):
+        for counts in classes.counts.values():
+            shares[own] += counts
+        shares /= max(1, shares.sum())
+    return labels, before, after

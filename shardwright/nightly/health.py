@@ -9,7 +9,14 @@ from collections.abc import Iterator
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import counted, some
-from shardwright.dataset import checked_reading, manifest, reject_counts, versions
+from shardwright.dataset import (
+    backups,
+    checked_reading,
+    integrity,
+    manifest,
+    reject_counts,
+    versions,
+)
 from shardwright.dataset.reject_counts import RejectCounts
 from shardwright.nightly import gates, locks, status
 from shardwright.nightly.status import Outcome
@@ -140,10 +147,7 @@ def _is_alive(root: Folder, run: str) -> bool:
         return True
     except OSError:
         pass
-    try:
-        return locks._is_alive(root, locks._holder(root, run))
-    except (LookupError, TypeError, ValueError):  # Its lock file is damaged.
-        return False
+    return locks.has_heartbeat(root, run)
 
 
 @contextlib.contextmanager
@@ -170,32 +174,28 @@ def _failure(outcome: Outcome) -> str | None:
 
 
 def _check_current(root: Folder, health: Health) -> None:
-    pointer = versions.read(root)
+    found = versions.examine(root)
+    health.problems += [f"{found.problem}."] if found.problem else []
+    pointer = found.pointer
     if not (name := pointer.current):
         raise ShardwrightError(_why_no_version(root, health.runs))
-    try:
-        built = datetime.datetime.fromisoformat(name)
-        [listed] = (version for version in pointer.versions if version.name == name)
-    except ValueError:
-        cause = f"its current version, {name}, is not one that it lists"
-        raise ShardwrightError(f"{root.path(versions.POINTER)} is damaged: {cause}.") from None
+    built, listed = datetime.datetime.fromisoformat(name), pointer.find(name)
     health.current = Current(name, age_of(built), pointer.held, listed.records)
     folder = versions.folder_of(root, name)
     if manifest.NAME not in (sizes := folder.list()):
         raise ShardwrightError(f"{folder.path(manifest.NAME)} is missing.")
-    dataset = manifest.read(folder)
+    dataset, is_own = backups.sound_manifest(root, name, folder)
+    if not (dataset and is_own):
+        raise ShardwrightError(f"{folder.path(manifest.NAME)} is damaged.")
     if not checked_reading.adds_up(dataset):
         raise ShardwrightError(f"{folder.path(manifest.NAME)} is damaged: it does not add up.")
     if (dataset.records, dataset.fingerprint) != (listed.records, listed.fingerprint):
         raise ShardwrightError(f"{folder.location} is not what {versions.POINTER} says it is.")
-    changed = {name for name, size in dataset.sizes.items() if sizes.get(name) != size}
-    if lost := sorted(changed | (dataset.files - sizes.keys())):
+    small = dataset.files - dataset.sizes.keys()
+    if lost := sorted(integrity.damaged(folder, dataset, sizes, small)):
         health.problems.append(f"{folder.location}: {some(lost)} is missing or has changed.")
-    if manifest.REJECTS in sizes:
-        health.current.rejects = found = _count_rejects(folder, manifest.REJECTS)
-        if found.total != (expected := dataset.lists.get(manifest.REJECTS, 0)):
-            cause = f"it has {counted(found.total, 'line')}, not {expected:,}"
-            raise ShardwrightError(f"{folder.path(manifest.REJECTS)} is damaged: {cause}.")
+    if manifest.REJECTS not in lost:
+        health.current.rejects = _count_rejects(folder, manifest.REJECTS)
 
 
 def _why_no_version(root: Folder, runs: Runs) -> str:

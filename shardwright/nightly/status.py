@@ -36,6 +36,8 @@ class Outcome(pydantic.BaseModel):
     """The input files that this run reads and converts."""
     reused: int = 0
     """How many input files have their shards reused from the last version."""
+    chunks_converted: int = 0
+    chunks_reused: int = 0
     version: str | None = None
     """The version that this run published."""
     current: str | None = None

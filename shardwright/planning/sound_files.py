@@ -1,12 +1,10 @@
 """Checks stored files against their checksums, before a build takes them for its own."""
 
-import contextlib
 import functools
-import hashlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
-from shardwright.core import checksums
+from shardwright.dataset import integrity
 from shardwright.storage import Storage
 
 _Item = TypeVar("_Item")
@@ -36,8 +34,7 @@ def find(files: Sequence[Sought], storage: Storage, spread: Spread) -> list[str 
 
 def _first_sound(storage: Storage, file: Sought) -> str | None:
     for path in file.paths:
-        with contextlib.suppress(OSError), storage.open(path) as opened:
-            stream: Any = opened
-            if hashlib.file_digest(stream, checksums.Checksum).hexdigest() == file.checksum:
-                return path
+        folder, _, name = path.rpartition("/")
+        if integrity.is_intact(storage.folder(folder), name, file.checksum):
+            return path
     return None
