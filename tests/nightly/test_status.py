@@ -87,7 +87,7 @@ def test_a_gated_night_is_explained_everywhere(root, tmp_path, capsys):
     assert found["healthy"] and not found["gated_rejects"]
     assert found["current"]["rejects"]["total"] == 3
     (tmp_path / "root/versions" / last(root).version / "rejects.jsonl").write_text("")
-    assert "it has 0 lines, not 3" in reported(capsys)["problems"][0]
+    assert "rejects.jsonl is missing or has changed" in reported(capsys)["problems"][0]
 
 
 def test_a_full_disk_does_not_hide_the_gate(root, tmp_path, monkeypatch):
@@ -138,7 +138,7 @@ def test_a_live_run_a_locked_one_and_a_dead_one(root, capsys, monkeypatch):
         ("versions/*/manifest.json", None, "manifest.json is missing"),
         ("versions/*/manifest.json", "[", "manifest.json is damaged"),
         ("versions/*/train-*", "", "is missing or has changed"),
-        ("versions/*/rejects.jsonl", '{"file": "a', "line 1 is no reject"),
+        ("versions/*/rejects.jsonl", '{"file": "a', "rejects.jsonl is missing or has changed"),
         ("runs/*", "{", "the last run is not known"),
     ],
 )
