@@ -49,6 +49,8 @@ class Meter(socketserver.ThreadingTCPServer):
 
     def finish_request(self, client, address):
         with socket.create_connection(("127.0.0.1", self.port)) as server:
+            for end in client, server:  # Or a body would wait until its headers are acknowledged.
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self.pump, args=(client, server, []), daemon=True).start()
             self.pump(server, client, self.sent)
 
@@ -119,7 +121,7 @@ def s3(s3_server, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    # Beam starts a session for each call, and each would load the service's description anew.
+    # Each folder that is read starts a session, which would load the service's description anew.
     monkeypatch.setattr(boto3.session, "Session", functools.cache(boto3.session.Session))
     bucket = boto3.session.Session().resource("s3").create_bucket(Bucket=uuid.uuid4().hex)
     return Bucket(

@@ -1,10 +1,15 @@
 """`Storage` over Beam's file systems, through which builds read and write in buckets."""
 
 import contextlib
+import functools
 import io
+import os
+import time
+import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
+from apache_beam.io.aws.clients.s3 import boto3_client
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -14,6 +19,10 @@ from shardwright.storage import Storage, buckets
 from shardwright.storage.folders import FileInfo, Folder, IsWanted, OnBroken, in_stores, is_remote
 
 _S3_READ = 1024 * 1024
+# A new client reads the credentials again, which a login tool may have replaced in their file.
+_S3_CLIENT_SECONDS = 60
+# One for each thread that may be reading, in a worker of Dataflow too.
+_S3_CONNECTIONS = 128
 
 
 class BeamStorage(Storage):
@@ -79,14 +88,41 @@ def connect(options: PipelineOptions, locations: Iterable[str]) -> None:
 def _beams_client(location: str, options: PipelineOptions) -> Any:
     """With the endpoint and credentials that the workers will use."""
     if buckets.scheme_of(location) == "s3":
-        from apache_beam.io.aws.clients.s3 import boto3_client
-
         return boto3_client.Client(options).client
     from apache_beam.io.gcp import gcsio
 
     if not buckets.has_google_credentials():
         _stay_anonymous()
     return gcsio.GcsIO(pipeline_options=options).client
+
+
+def _s3_client(**arguments: Any) -> Any:
+    """Threads share it. After a fork, two processes would share its connections, so they do not."""
+    environment = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    period = time.monotonic() // _S3_CLIENT_SECONDS
+    return _cached_s3_client((os.getpid(), environment, period), **arguments)
+
+
+@functools.lru_cache(4)
+def _cached_s3_client(key: object, **arguments: Any) -> Any:
+    import boto3
+    from botocore.config import Config
+    from botocore.handlers import add_expect_header
+
+    arguments.setdefault("config", Config(max_pool_connections=_S3_CONNECTIONS))
+    client = boto3.session.Session().client(**arguments)
+    # If the connection ends inside a "100 Continue", botocore spins for ever. So ask for none.
+    client.meta.events.unregister("before-call.s3", add_expect_header)
+    return client
+
+
+# For each call to S3, Beam makes ``boto3.session.Session().client(...)``. That takes a tenth of a
+# second, and a new connection.
+if boto3_client.boto3:
+    _session = types.SimpleNamespace(client=_s3_client)
+    boto3_client.boto3 = types.SimpleNamespace(
+        session=types.SimpleNamespace(Session=lambda: _session)
+    )
 
 
 def _stay_anonymous() -> None:
@@ -169,15 +205,11 @@ class _RemoteFolder(Folder):
 
 
 class _S3Upload(io.BufferedWriter):
-    """Beam's upload with two faults mended, through private names of its uploader."""
+    """Beam's upload with a fault mended, through private names of its uploader."""
 
     def __init__(self, raw: Any) -> None:
-        from botocore.handlers import add_expect_header
-
         super().__init__(raw)
         self._uploader = raw._uploader
-        # If the connection ends inside a "100 Continue", botocore spins for ever. So ask for none.
-        self._uploader._client.client.meta.events.unregister("before-call.s3", add_expect_header)
 
     def close(self) -> None:
         # Beam would complete the upload of an empty file with no parts, which S3 refuses.
