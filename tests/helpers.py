@@ -11,6 +11,7 @@ import bson
 import numpy as np
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms import userstate
 from PIL import Image
 
 from shardwright.core import errors
@@ -102,7 +103,22 @@ def _signature(function, inspect=beam.transforms.core.get_signature):
     return _SIGNATURES[function.__func__]
 
 
+_SPECS = {}
+
+
+def _state_and_timers(dofn, find=userstate.get_dofn_specs):
+    """Beam looks through all of a DoFn's methods for them, some 250 times in a small pipeline."""
+    process = vars(dofn).get("process")  # That of beam.Map is the function itself.
+    key = type(dofn), getattr(process, "__code__", type(process))
+    if key not in _SPECS:
+        _SPECS[key] = find(dofn)
+    return _SPECS[key]
+
+
 beam.transforms.core.get_signature = _signature
+userstate.get_dofn_specs = _state_and_timers
+# Beam reads the source of each DoFn, only to warn of one that both yields and returns.
+beam.transforms.core._get_function_body_without_inners = lambda _: ""
 
 
 def local_pipeline(**options):

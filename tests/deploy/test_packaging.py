@@ -11,6 +11,8 @@ import pytest
 from tests.helpers import ROOT
 
 _NOT_SOURCE = shutil.ignore_patterns(".*", "build", "dist", "out", "*.egg-info", "__pycache__")
+# For installed code, which a checkout on the PYTHONPATH would hide.
+WITHOUT_PYTHONPATH = "env", "-u", "PYTHONPATH"
 
 
 def call(*command, **options):
@@ -30,10 +32,9 @@ def install(requirement, folder):
     )
     python = home / "bin" / "python"
     flags = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
-    call(python, "-m", "pip", "install", *flags, requirement, cwd=folder)
-    assert call(python, "-c", "import transforms as t; print(t.__file__)", cwd=folder).startswith(
-        str(home)
-    )
+    call(python, "-m", "pip", "install", *flags, "--no-compile", requirement, cwd=folder)
+    where = "import importlib.util as u; print(u.find_spec('transforms').origin)"
+    assert call(*WITHOUT_PYTHONPATH, python, "-c", where, cwd=folder).startswith(str(home))
     return home / "bin"
 
 
@@ -61,5 +62,6 @@ def test_an_install_runs_the_main_job_outside_the_checkout(tmp_path, dump, packa
     source = copy_source(tmp_path)
     command = install(package(source), tmp_path) / "shardwright"
     shutil.rmtree(source)
-    result = call(command, "images", dump, "-o", "out", "--workers=2", "--json", cwd=tmp_path)
+    arguments = "images", dump, "-o", "out", "--workers=2", "--json"
+    result = call(*WITHOUT_PYTHONPATH, command, *arguments, cwd=tmp_path)
     assert json.loads(result)["records"] == 60

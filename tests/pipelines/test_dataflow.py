@@ -15,13 +15,14 @@ from apache_beam.portability.api import beam_runner_api_pb2 as model
 from pipelines.cli import main
 from shardwright import __version__
 from shardwright.tools import verification
-from tests.deploy.test_packaging import as_wheel, call, copy_source, install
+from tests.deploy.test_packaging import WITHOUT_PYTHONPATH, as_wheel, call, copy_source, install
 from tests.helpers import COMMAND, ROOT, cli
 from tests.servers import http_server
 
 # What a worker does, as far as it can be done here: run the staged graph from installed code.
 RUN_STAGED = """
-import sys
+import gc, sys
+gc.disable()
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -35,6 +36,15 @@ for environment in graph.components.environments.values():
     environment.urn, environment.payload = "beam:env:embedded_python:v1", b""
     del environment.dependencies[:]
 FnApiRunner().run_via_runner_api(graph, options)
+gc.freeze()
+"""
+# The command, without the five seconds that Beam sleeps between two looks at a running job.
+POLL_QUICKLY = """
+import sys, time
+from pipelines.cli import main
+
+time.sleep = lambda seconds, sleep=time.sleep: sleep(seconds / 50)
+sys.exit(main())
 """
 
 
@@ -86,7 +96,13 @@ def staged(gs, folder, suffix):
 
 def run_staged(gs, folder, installer=install):
     python = installer(staged(gs, folder, ".whl"), folder) / "python"
-    call(python, "-c", RUN_STAGED, staged(gs, folder, "pipeline.pb"), gs.url, cwd=folder)
+    graph = staged(gs, folder, "pipeline.pb")
+    call(*WITHOUT_PYTHONPATH, python, "-c", RUN_STAGED, graph, gs.url, cwd=folder)
+
+
+def cli_polling_quickly(*arguments):
+    command = [sys.executable, "-c", POLL_QUICKLY, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
 
 @pytest.mark.parametrize(
@@ -121,12 +137,13 @@ def test_a_dry_run_submits_and_writes_nothing(service, gs):
 def test_a_submitted_job_brings_its_code_and_publishes(
     service, gs, tmp_path, dump, build, launcher
 ):
-    command = COMMAND
+    command = [COMMAND]
     if launcher == "installed":
         (tmp_path / "launcher").mkdir()
-        command = install(as_wheel(copy_source(tmp_path)), tmp_path / "launcher") / "shardwright"
+        programs = install(as_wheel(copy_source(tmp_path)), tmp_path / "launcher")
+        command = [*WITHOUT_PYTHONPATH, programs / "shardwright"]
     service.on_submit = lambda: run_staged(gs, tmp_path)
-    built = json.loads(call(command, *service.command, "--json", cwd=tmp_path))
+    built = json.loads(call(*command, *service.command, "--json", cwd=tmp_path))
     assert built["fingerprint"] == build(dump).fingerprint
 
     [(path, job)] = service.jobs
@@ -157,7 +174,7 @@ def test_a_workers_error_comes_back_as_one_line(service, gs, tmp_path, dump):
 
     gs.put("dump.bson", dump.read_bytes()[:-9])
     service.on_submit, service.error = fail, "The job failed because a work item failed 4 times."
-    result = cli(*service.command)
+    result = cli_polling_quickly(*service.command)
     assert result.returncode == 1
     submitted, error = result.stderr.splitlines()
     assert "/europe-west1/job-1?project=a-project" in submitted
@@ -167,7 +184,7 @@ def test_a_workers_error_comes_back_as_one_line(service, gs, tmp_path, dump):
 
 def test_a_failure_that_no_worker_reported_keeps_its_cause(service):
     service.error = "Traceback:\n  File x\nKeyError: 'a' [while running 'x']"
-    error = cli(*service.command).stderr.splitlines()[-1]
+    error = cli_polling_quickly(*service.command).stderr.splitlines()[-1]
     assert error.startswith("shardwright: error: the job failed: KeyError: 'a'")
 
 
