@@ -1,6 +1,7 @@
 """Reads annotations for object detection, and checks each picture with its boxes."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -15,8 +16,9 @@ from shardwright.planning.detection_settings import AnnotationSettings, BoxSetti
 from shardwright.planning.settings import recorded
 from shardwright.planning.step_settings import SizeSettings
 from shardwright.steps.boxes import extract
+from shardwright.steps.pictures.checkers import Checker
 from shardwright.steps.pictures.features import Defaults
-from transforms import dicts, flow, steps, storage
+from transforms import checks, dicts, flow, storage
 from transforms.flow import Boxes, Pictures
 from transforms.read import Read
 from transforms.storage import STORAGE
@@ -97,7 +99,12 @@ class ExtractBoxes(beam.PTransform):
             is_mapped=False,
         )
         step = extract.ExtractBoxes(label_map, **options, where=self._where)
-        return flow.mark(batches | steps.apply("ExtractBoxes", step, found.destination), after)
+        check = checks.apply("ExtractBoxes", functools.partial(_with, step), found.destination)
+        return flow.mark(batches | "ExtractBoxes" >> check, after)
+
+
+def _with(step: extract.ExtractBoxes, checker: Checker) -> extract.ExtractBoxes:
+    return dataclasses.replace(step, checker=checker)
 
 
 class ExtractBoxesPreset(ExtractBoxes):

@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import apache_beam as beam
 
-from shardwright.core import fields, step
-from shardwright.core.batch import Batch
+from shardwright.core import fields
 from shardwright.core.errors import UsageError
 from shardwright.core.fields import ALL_OTHERS
 from shardwright.planning.images_settings import PictureSettings
@@ -16,9 +15,10 @@ from shardwright.planning.settings import recorded
 from shardwright.planning.step_settings import SizeSettings
 from shardwright.sources.source import ReadOptions
 from shardwright.steps.pictures import features
+from shardwright.steps.pictures.checkers import Checker
 from shardwright.steps.pictures.extract import ExtractPictures
-from transforms import dicts, flow
-from transforms.flow import Destination, FlowFn, Pictures
+from transforms import checks, dicts, flow
+from transforms.flow import Destination, Pictures
 
 
 class ExtractImages(beam.PTransform):
@@ -74,22 +74,11 @@ class ExtractImages(beam.PTransform):
             is_mapped=False,
         )
         make = functools.partial(_step_for, found.destination, extract)
-        found.destination.note_step("ExtractImages", make)
-        decode = beam.ParDo(_DecodeFn(found.destination, make)).with_output_types(Batch)
+        decode = checks.apply("ExtractImages", make, found.destination)
         return flow.mark(batches | "DecodePictures" >> decode, after)
 
 
-def _step_for(to: Destination, extract: Callable[..., ExtractPictures]) -> ExtractPictures:
-    return extract(also=[*filter(None, [to.target]), *to.also])
-
-
-class _DecodeFn(FlowFn):
-    def __init__(self, destination: Destination, make: Callable[[], ExtractPictures]) -> None:
-        super().__init__(destination)
-        self._make = make
-
-    def setup(self) -> None:
-        self._step = self._make()
-
-    def work(self, element: Batch, *sides: Any) -> Iterator[Batch]:
-        yield step.apply(self._step, element, "ExtractImages")
+def _step_for(
+    to: Destination, extract: Callable[..., ExtractPictures], checker: Checker
+) -> ExtractPictures:
+    return extract(also=[*filter(None, [to.target]), *to.also], checker=checker)

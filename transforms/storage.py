@@ -16,7 +16,15 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from shardwright.core.errors import ShardwrightError, StoreError, UsageError
 from shardwright.storage import Storage, buckets
-from shardwright.storage.folders import FileInfo, Folder, IsWanted, OnBroken, in_stores, is_remote
+from shardwright.storage.folders import (
+    FileInfo,
+    Folder,
+    IsWanted,
+    OnBroken,
+    ReadRange,
+    in_stores,
+    is_remote,
+)
 
 _S3_READ = 1024 * 1024
 # A new client reads the credentials again, which a login tool may have replaced in their file.
@@ -177,6 +185,19 @@ class _RemoteFolder(Folder):
         with _explaining(self.path(name)):
             _require(self.path(name))
             return _open(self.path(name))
+
+    def range_reader(self) -> ReadRange:
+        """Not through `open`, which takes three requests and reads megabytes ahead."""
+        system: Any = FileSystems.get_filesystem(self.location)
+        is_s3 = buckets.scheme_of(self.location) == "s3"
+
+        @functools.cache
+        def reader(process: int) -> ReadRange:
+            with buckets.explaining(self.location):
+                beams = boto3_client.Client(system._options) if is_s3 else system._gcsIO()
+            return buckets.folder_at(self.location, beams.client).range_reader()
+
+        return lambda name, offset, length: reader(os.getpid())(name, offset, length)
 
     def create(self, name: str) -> IO[bytes]:
         raw = CompressionTypes.UNCOMPRESSED

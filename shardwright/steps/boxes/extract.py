@@ -16,7 +16,8 @@ from shardwright.sources.detection import annotations
 from shardwright.sources.detection.annotations import EDGES, FILE
 from shardwright.steps.boxes import geometry
 from shardwright.steps.boxes.geometry import BadBoxesError, Box, Canvas, DrawnOn, Size
-from shardwright.steps.pictures import pictures, resizing
+from shardwright.steps.pictures import pictures
+from shardwright.steps.pictures.checkers import Checker
 from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
 from shardwright.steps.pictures.size_filter import SizeFilter
@@ -62,6 +63,7 @@ class ExtractBoxes:
     coordinates: Coordinates | None = None
     drawn_on: DrawnOn | None = None
     where: Sequence[str] = ()
+    checker: Checker = dataclasses.field(default_factory=Checker)
 
     def __call__(self, batch: Batch) -> Result:
         checked: list[Picture] = []
@@ -158,10 +160,11 @@ class ExtractBoxes:
         if not isinstance(data, bytes):
             raise BadPictureError(f"it has no picture's bytes in {PICTURE}")
         if not self.resize:
-            return (picture := pictures.check(data, self.check)), picture
+            return (picture := self.checker.check(data, self.check)), picture
         # Only a JPEG is sure to have its orientation before its pixels.
-        original = pictures.check(data, "header" if data.startswith(b"\xff\xd8") else "decode")
-        return original, resizing.resized(data, self.resize, self.check)
+        is_jpeg = data.startswith(b"\xff\xd8")
+        original = pictures.check(data, "header") if is_jpeg else self.checker.check(data, "decode")
+        return original, self.checker.resized(data, self.resize, self.check)
 
     def _is_relative(self, document: Mapping[str, Any], given: Sequence[_Given]) -> bool:
         if self.coordinates or document.get("relative"):

@@ -12,7 +12,8 @@ from shardwright.core.fields import ALL_OTHERS, PICTURE, Selector, Unreadable
 from shardwright.core.step import BY_WHERE, Remark, Result
 from shardwright.core.wording import some
 from shardwright.dataset.manifest import CORRECTED, picture_names
-from shardwright.steps.pictures import features, pictures, resizing, siblings
+from shardwright.steps.pictures import features, pictures, siblings
+from shardwright.steps.pictures.checkers import Checker
 from shardwright.steps.pictures.features import Check
 from shardwright.steps.pictures.other_fields import OtherFields
 from shardwright.steps.pictures.pictures import BadPictureError, Picture
@@ -39,9 +40,11 @@ class ExtractPictures:
         where: Sequence[str] = (),
         also: Sequence[str] = (),
         defaults: features.Defaults = features.OF_DOCUMENTS,
+        checker: Checker | None = None,
     ) -> None:
         """The first arguments are flags of ``shardwright images``. ``also``: its target and id."""
         self._image, self._check, self._resize = image, check, resize
+        self._checker = checker or Checker()
         self._of_examples = defaults.keeps_name
         self.names = picture_names(image if defaults.keeps_name else PICTURE)
         self._sizes = SizeFilter.of(where)
@@ -192,8 +195,8 @@ class ExtractPictures:
         if not isinstance(data, bytes):
             raise BadPictureError(f"there is no binary field at {self._image}")
         if self._resize:
-            return resizing.resized(bytes(data), self._resize, self._check)
-        return pictures.check(bytes(data), self._check)
+            return self._checker.resized(bytes(data), self._resize, self._check)
+        return self._checker.check(bytes(data), self._check)
 
     def _hint(self, documents: Sequence[Mapping[str, Any]]) -> str:
         is_binary: dict[str, bool] = {}
