@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -27,6 +28,12 @@ pytest_plugins = ["tests.servers"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Keeps the collector off all that was imported, and off the objects of each small pipeline."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ import io
 import json
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import apache_beam as beam
@@ -11,12 +10,14 @@ import bson
 import numpy as np
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.transforms import userstate
 from PIL import Image
 
 from shardwright.core import errors
 from shardwright.dataset import manifest
 from shardwright.storage import Storage
+from tests import shortcuts
+
+shortcuts.install()
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -89,36 +90,6 @@ class _Options(PipelineOptions):
     """Beam builds an argument parser for each view, which takes a quarter of a small pipeline."""
 
     view_as = functools.lru_cache(PipelineOptions.view_as)  # All views share their values.
-
-
-_SIGNATURES = {}
-
-
-def _signature(function, inspect=beam.transforms.core.get_signature):
-    """Beam inspects each method of a DoFn many times, which takes a third of a small pipeline."""
-    if not isinstance(function, types.MethodType):
-        return inspect(function)
-    if function.__func__ not in _SIGNATURES:
-        _SIGNATURES[function.__func__] = inspect(function)
-    return _SIGNATURES[function.__func__]
-
-
-_SPECS = {}
-
-
-def _state_and_timers(dofn, find=userstate.get_dofn_specs):
-    """Beam looks through all of a DoFn's methods for them, some 250 times in a small pipeline."""
-    process = vars(dofn).get("process")  # That of beam.Map is the function itself.
-    key = type(dofn), getattr(process, "__code__", type(process))
-    if key not in _SPECS:
-        _SPECS[key] = find(dofn)
-    return _SPECS[key]
-
-
-beam.transforms.core.get_signature = _signature
-userstate.get_dofn_specs = _state_and_timers
-# Beam reads the source of each DoFn, only to warn of one that both yields and returns.
-beam.transforms.core._get_function_body_without_inners = lambda _: ""
 
 
 def local_pipeline(**options):
