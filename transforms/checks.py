@@ -19,14 +19,15 @@ _MakeStep = Callable[[Checker], Step]
 
 def apply(name: str, make: _MakeStep, to: Destination) -> beam.ParDo:
     """``name`` is for messages. ``make`` is called in the worker."""
-    # The pass of --stratify sees each picture a second time, so it keeps nothing.
-    to.note_step(name, lambda: make(_checker(to, keeps=False)))
+    to.note_step(name, lambda: make(Checker()))
     return beam.ParDo(_CheckFn(to, name, make)).with_output_types(Batch)
 
 
-def _checker(to: Destination, keeps: bool) -> Checker:
+def _checker(to: Destination) -> Checker:
+    if not to.keeps_checks:
+        return Checker()
     stored = _stored(to.checked_in, to.staging.location) if to.checked_in else None
-    return ReusingChecker(stored, to.staging if keeps else None) if stored or keeps else Checker()
+    return ReusingChecker(stored, to.staging)
 
 
 @functools.lru_cache(1)
@@ -41,7 +42,7 @@ class _CheckFn(FlowFn):
         self._name, self._make = name, make
 
     def setup(self) -> None:
-        self._checker = _checker(self.destination, self.destination.keeps_checks)
+        self._checker = _checker(self.destination)
         self._step = self._make(self._checker)
 
     def work(self, element: Batch, *sides: Any) -> Iterator[Batch]:

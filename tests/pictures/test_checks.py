@@ -96,10 +96,11 @@ def test_a_finding_answers_no_other_question(night):
         assert night(version, [of_every_kind()], *question)[2] == 0
 
 
-def test_a_picture_that_hardly_shrinks_is_not_kept(night, tmp_path):
+def test_a_picture_that_hardly_shrinks_is_not_kept(night):
     given = [picture(seed, (160, 120)) for seed in range(3)]
     answers, version, _ = night(None, [given], 150)
     assert version.list()[SEGMENTS] < 100
+    assert stored_checks.counts(version) == (3, 0)
     again, _, reused = night(version, [given], 150)
     assert (again, reused) == (answers, 0)
 
@@ -166,7 +167,7 @@ def test_only_the_segment_that_is_needed_is_fetched_from_a_bucket(bucket, number
     staging = STORAGE.folder(f"{bucket.url}/staging")
     check_all(ReusingChecker(None, staging), [numbers[:100], numbers[100:]])
     version = publish(staging, STORAGE.folder(f"{bucket.url}/version"))
-    checker = ReusingChecker(Stored(version), None)
+    checker = ReusingChecker(Stored(version), staging)
     bucket.meter.sent.clear()
     with monkeypatch.context() as patch:
         patch.delattr(pictures, "check")

@@ -18,7 +18,7 @@ from shardwright.storage.folders import Folder
 _FINDING = struct.Struct("<IIB?I")
 # A resized picture is kept if its original has this many times its bytes. Smaller originals are
 # quick to resize again, and their copies would take nearly as much room as the input.
-_LEAST_SHRINKING = 4
+_LEAST_SHRINKING = 2
 _HELD_SEGMENTS = 4
 # If the pictures come in a new order, each could ask for another segment, which is far slower than
 # a decode. So there is an allowance of reads. It is earned back by using an eighth of a segment,
@@ -49,7 +49,7 @@ class Checker:
 class ReusingChecker(Checker):
     """Takes what it can from ``stored``, and stages all findings for the next night."""
 
-    def __init__(self, stored: Stored | None, staging: Folder | None) -> None:
+    def __init__(self, stored: Stored | None, staging: Folder) -> None:
         self._earlier, self._staging = stored and _Finder(stored), staging
         self._findings: dict[bytes, bytes] = {}
         self._bytes = self._checks = self._reused = 0
@@ -68,7 +68,7 @@ class ReusingChecker(Checker):
             self.flush()
 
     def flush(self) -> None:
-        if self._staging and self._checks:
+        if self._checks:
             counts = Counts(self._checks, self._reused)
             stored_checks.stage(self._staging, *self._last_batch, self._findings, counts)
         self._findings, self._bytes, self._checks, self._reused = {}, 0, 0, 0
@@ -93,9 +93,8 @@ class ReusingChecker(Checker):
         return picture
 
     def _keep(self, key: bytes, finding: bytes) -> None:
-        if self._staging:
-            self._findings[key] = finding
-            self._bytes += len(finding)
+        self._findings[key] = finding
+        self._bytes += len(finding)
 
 
 class _Finder:

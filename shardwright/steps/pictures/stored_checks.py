@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 
 from shardwright.core import checksums
 from shardwright.core.chunk import ChunkId
@@ -34,7 +35,7 @@ _MOST_SAMPLED = 500_000
 _LAYOUT = 1
 _CHECKSUM_BYTES = 16
 # After a segment's checksum: its keys, its distinct findings, and its `Counts`. Then come the keys,
-# the number of each one's finding, where each finding ends, and the findings.
+# the number of each one's finding, where each finding ends, and the findings, compressed.
 _SEGMENT_HEAD = struct.Struct("<IIQQ")
 _KEYS_START = _CHECKSUM_BYTES + _SEGMENT_HEAD.size
 # After the index's checksum: its sampled keys, its segments, and the sum of their `Counts`. Then
@@ -59,7 +60,8 @@ def stage(
         b"".join(findings),
         np.array(numbers, "<u4").tobytes(),
         np.cumsum([*map(len, distinct)], dtype="<u8").tobytes(),
-        *distinct,
+        # Small JPEGs shrink by a third, since their headers are alike.
+        isal_zlib.compress(b"".join(distinct), 1),
     ]
     staging.write(f"{STAGED}{id.chunk:08d}-{id.start:012d}-{batch:08d}", _sealed(parts))
 
@@ -87,7 +89,7 @@ def _index(staging: Folder, sizes: Mapping[str, int]) -> Iterator[bytes]:
     checks = reused = 0
     for name, size in sizes.items():
         keys = np.empty(0, "<u8")
-        if size > _KEYS_START:  # A worker may have died in the middle of it.
+        if size >= _KEYS_START:  # A worker may have died in the middle of it.
             head = read(name, 0, min(size, _KEYS_START + 2 * SEGMENT_KEYS * KEY_BYTES))
             count, _, own_checks, own_reused = _SEGMENT_HEAD.unpack_from(head, _CHECKSUM_BYTES)
             count = min(count, (len(head) - _KEYS_START) // KEY_BYTES)
@@ -146,8 +148,8 @@ def _parsed(segment: memoryview) -> dict[bytes, bytes]:
     numbers = np.frombuffer(segment, "<u4", count, _SEGMENT_HEAD.size + keys.nbytes)
     ends_start = _SEGMENT_HEAD.size + keys.nbytes + numbers.nbytes
     ends = np.frombuffer(segment, "<u8", distinct, ends_start)
-    rest = segment[ends_start + ends.nbytes :]
-    findings = [bytes(rest[start:stop]) for start, stop in itertools.pairwise([0, *ends.tolist()])]
+    rest = isal_zlib.decompress(segment[ends_start + ends.nbytes :])
+    findings = [rest[start:stop] for start, stop in itertools.pairwise([0, *ends.tolist()])]
     return dict(zip(keys.tolist(), map(findings.__getitem__, numbers.tolist()), strict=True))
 
 
