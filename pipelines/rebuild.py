@@ -18,6 +18,7 @@ from shardwright.nightly.decisions import Decision, Orders, decide
 from shardwright.nightly.new_version import NewVersion
 from shardwright.nightly.status import Outcome
 from shardwright.planning import file_changes, reuse
+from shardwright.steps.pictures import stored_checks
 from shardwright.storage import Storage, folders
 
 __all__ = ["Orders", "Outcome", "run"]
@@ -76,6 +77,9 @@ def _work(
         outcome.status = "held" if decision.pointer.held else "published"
         outcome.version, outcome.warnings = version, outcome.warnings + dataset.warnings
         _note_dataset(outcome, dataset)
+        if stored_checks.INDEX in dataset.extras:
+            folder = storage.folder(lock.root.path(versions.VERSIONS + version))
+            outcome.checks, outcome.reused_checks = stored_checks.counts(folder)
     else:
         outcome.status = "unchanged"
     outcome.removed = retention.clean_up(lock, recipe.nightly.keep, recipe.nightly.keep_days)
@@ -114,6 +118,7 @@ def _build(
         basis=decision.basis,
         is_reusable=not reuse.obstacle(settings),
         outdated_version=decision.outdated_version,
+        checked_in=None if orders.full else decision.checked_in,
     )
     dataset = launcher.launch(command.pipeline(settings, supervisor), runner, decision.chunks)
     assert dataset, "the runner waits"

@@ -75,6 +75,8 @@ class WriteDataset(beam.PTransform):
         encode = self._to_examples(flow, settings, spec, run)
         _tell_earlier_steps(flow, run, settings, encode.key_when_read, traits.workers)
         listing, to = _list_inputs(flow, run, self._supervisor), flow.destination
+        if self._supervisor and self._supervisor.keeps_checks:
+            to.keeps_checks, to.checked_in = True, self._supervisor.checked_in
         if listing and listing.splits and (settings.split or settings.split_by):
             flag = "--split" if settings.split else "--split-by"
             mixed = f"{flag} has divided the records of {some(list(listing.splits))} anew."

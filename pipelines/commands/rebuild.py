@@ -59,10 +59,12 @@ def _lines(outcome: "Outcome") -> list[str]:
         paths = [f"  {path}" for path in outcome.converted[:20]]
         return [f"Would convert {files}: {outcome.reason}.", *paths]
     held = f"  A rollback holds {outcome.current} as current. End it with rollback --release."
+    checks = f"  checks       {outcome.reused_checks:,} of {outcome.checks:,} reused"
     return [
         f"Published {outcome.version}: {counted(outcome.records or 0, 'record')} "
         f"in {outcome.seconds:.1f} s",
         f"  converted    {files}: {outcome.reason}",
+        *([checks] if outcome.checks else []),
         f"  rejects      {outcome.statistics['rejected']:,}",
         f"  fingerprint  {outcome.fingerprint}",
         *removed,

@@ -19,10 +19,12 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.statistics import stored
 from shardwright.planning import reuse_index
 from shardwright.steps import to_examples
+from shardwright.steps.pictures import stored_checks
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.shard_writer import ShardSeries, StagedShard
 
 _COPIED_AT_ONCE = 1024 * 1024
+_FOR_THE_NEXT_NIGHT = reuse_index.NAME, stored_checks.SEGMENTS, stored_checks.INDEX
 
 
 class SeekableCopy:
@@ -51,8 +53,8 @@ class SeekableCopy:
             update={
                 "run": run_id,
                 "splits": splits,
-                # It is of use only in the folder of ``rebuild``, to the next version there.
-                "extras": [name for name in old.extras if name != reuse_index.NAME],
+                # They are of use only in the folder of ``rebuild``, to the next version there.
+                "extras": [name for name in old.extras if name not in _FOR_THE_NEXT_NIGHT],
                 # The records are still the work of the other libraries, as they were then.
                 "versions": {**old.versions, "isal": description.versions()["isal"]},
             }

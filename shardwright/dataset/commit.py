@@ -25,6 +25,14 @@ class Supervisor(Protocol):
     def classes(self) -> manifest.Classes | None:
         """Classes that must keep their indexes."""
 
+    @property
+    def keeps_checks(self) -> bool:
+        """Whether to keep the checks of pictures, since no shard will be reused."""
+
+    @property
+    def checked_in(self) -> str | None:
+        """The folder of a version whose checks of pictures hold for this run too."""
+
     def outdated(self) -> manifest.Manifest | None:
         """A table whose schema is to be kept, although older readers have found it."""
 

@@ -86,6 +86,14 @@ class Decision:
         old = self.last.manifest if self.last else None
         return old.classes if old and old.options["target"] == self.settings.target else None
 
+    @property
+    def checked_in(self) -> str | None:
+        """The folder of the last version, if it has checked pictures as tonight's run would."""
+        if not (self.last and self.last.reuse):
+            return None
+        changed = set(reuse.changes(self.last.reuse.basis, self.basis)) - {_PARENT}
+        return None if changed else self.last.folder.location
+
     def chunks(
         self, listed: Sequence[InputFile], shard_size: int, workers: int, staging: Folder
     ) -> list[PlannedChunk]:

@@ -17,6 +17,7 @@ from shardwright.nightly.gates import Gates
 from shardwright.nightly.locks import Lock
 from shardwright.planning import file_changes, reuse_index
 from shardwright.sources.source import ReadOptions
+from shardwright.steps.pictures import stored_checks
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
@@ -37,6 +38,11 @@ class NewVersion:
     basis: dict[str, Any]
     is_reusable: bool
     outdated_version: str | None
+    checked_in: str | None = None
+
+    @property
+    def keeps_checks(self) -> bool:
+        return not self.is_reusable
 
     def outdated(self) -> Manifest | None:
         return manifest.read(self._folder(name)) if (name := self.outdated_version) else None
@@ -59,9 +65,12 @@ class NewVersion:
             root = self.storage.folder(self.root)
             raise refusals.of_dataset(failures, current, root, self.holder, dataset, found, run)
         dataset.warnings += [f"published by force: {failure}" for failure in failures]
-        dataset.extras.append(reuse_index.NAME)
+        checks = stored_checks.files(run.staging)
+        dataset.extras += [reuse_index.NAME, *checks]
         reusable = found if self.is_reusable else ()
-        return {reuse_index.NAME: reuse_index.lines(self.basis, plan, reusable, run.staging)}
+        return {
+            reuse_index.NAME: reuse_index.lines(self.basis, plan, reusable, run.staging)
+        } | checks
 
     def _failures_of_values(
         self, current: str, old: Manifest, new: Manifest, summary: Summary

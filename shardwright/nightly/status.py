@@ -30,6 +30,9 @@ class Outcome(pydantic.BaseModel):
     """The input files that this run reads and converts."""
     reused: int = 0
     """How many input files have their shards reused from the last version."""
+    checks: int = 0
+    reused_checks: int = 0
+    """If no shard could be reused: the checks of pictures, and those that the last version had."""
     version: str | None = None
     """The version that this run published."""
     current: str | None = None
