@@ -20,6 +20,7 @@ from shardwright.nightly.new_version import NewVersion
 from shardwright.nightly.status import Outcome
 from shardwright.planning import file_changes, reuse
 from shardwright.planning.chunking import Planning
+from shardwright.steps.pictures import stored_checks
 from shardwright.storage import Storage, folders
 from shardwright.storage.folders import Folder
 
@@ -100,11 +101,12 @@ def _work(
         lock.delete_unless_listed(version)
         dataset = _build(recipe, decision, orders, flags, lock, version, outcome)
         outcome.status = "held" if decision.pointer.held else "published"
-        outcome.version, outcome.warnings = (
-            version,
-            outcome.warnings + feeds.of_new_dataset(dataset),
-        )
+        outcome.version = version
+        outcome.warnings += feeds.of_new_dataset(dataset)
         _note_dataset(outcome, dataset)
+        if stored_checks.INDEX in dataset.extras:
+            folder = versions.within(lock.root, version)
+            outcome.checks, outcome.checks_reused = stored_checks.counts(folder)
     else:
         outcome.status = "unchanged"
     outcome.removed = retention.clean_up(lock, recipe.nightly.keep, recipe.nightly.keep_days)
@@ -145,6 +147,7 @@ def _build(
         basis=decision.basis,
         is_reusable=not reuse.obstacle(settings),
         outdated_version=decision.outdated_version,
+        checked_in=None if orders.full else decision.checked_in,
     )
 
     def plan(planning: Planning) -> list[PlannedChunk]:

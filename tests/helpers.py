@@ -3,7 +3,6 @@ import io
 import json
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import apache_beam as beam
@@ -16,6 +15,9 @@ from PIL import Image
 from shardwright.core import errors
 from shardwright.dataset import manifest
 from shardwright.storage import Storage
+from tests import shortcuts
+
+shortcuts.install()
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -88,21 +90,6 @@ class _Options(PipelineOptions):
     """Beam builds an argument parser for each view, which takes a quarter of a small pipeline."""
 
     view_as = functools.lru_cache(PipelineOptions.view_as)  # All views share their values.
-
-
-_SIGNATURES = {}
-
-
-def _signature(function, inspect=beam.transforms.core.get_signature):
-    """Beam inspects each method of a DoFn many times, which takes a third of a small pipeline."""
-    if not isinstance(function, types.MethodType):
-        return inspect(function)
-    if function.__func__ not in _SIGNATURES:
-        _SIGNATURES[function.__func__] = inspect(function)
-    return _SIGNATURES[function.__func__]
-
-
-beam.transforms.core.get_signature = _signature
 
 
 def local_pipeline(**options):

@@ -97,6 +97,14 @@ class Decision:
         """For a build, each use reads it again. It has no index unless that can be trusted."""
         return self.read_last()
 
+    @property
+    def checked_in(self) -> str | None:
+        """The folder of the last version, if it has checked pictures as tonight's run would."""
+        if not (reuse.obstacle(self.settings) and (last := self.last) and last.reuse):
+            return None
+        changed = set(reuse.changes(last.reuse.basis, self.basis)) - {_PARENT}
+        return None if changed else last.folder.location
+
     def chunks(self, planning: Planning, storage: Storage, by_content: bool) -> NightPlan:
         """The plan for the launcher, which has listed the inputs again."""
         assert self.plan, "nothing is built without one"

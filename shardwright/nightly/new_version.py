@@ -19,6 +19,7 @@ from shardwright.nightly.gates import Gates
 from shardwright.nightly.locks import Lock
 from shardwright.planning import file_changes, reuse_index
 from shardwright.sources.source import ReadOptions
+from shardwright.steps.pictures import stored_checks
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
@@ -50,6 +51,11 @@ class NewVersion:
     basis: dict[str, Any]
     is_reusable: bool
     outdated_version: str | None
+    checked_in: str | None = None
+
+    @property
+    def keeps_checks(self) -> bool:
+        return not self.is_reusable
 
     @property
     def classes(self) -> manifest.Classes | None:
@@ -73,9 +79,11 @@ class NewVersion:
             raise refusals.of_dataset(failures, current, root, self.holder, dataset, found, run)
         how = "by force" if self.force else f"in place of {self.earlier.damaged}"
         dataset.warnings += [f"published {how}: {failure}" for failure in failures]
-        dataset.extras.append(reuse_index.NAME)
         reusable = found if self.is_reusable else ()
-        return {reuse_index.NAME: reuse_index.lines(self.basis, plan, reusable, run.staging)}
+        files = stored_checks.files(run.staging)
+        files[reuse_index.NAME] = reuse_index.lines(self.basis, plan, reusable, run.staging)
+        dataset.extras += files
+        return files
 
     def _failures(self, new: Manifest, summary: Summary) -> list[str]:
         name = self.earlier.baseline

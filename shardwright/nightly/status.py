@@ -38,6 +38,9 @@ class Outcome(pydantic.BaseModel):
     """How many input files have their shards reused from the last version."""
     chunks_converted: int = 0
     chunks_reused: int = 0
+    checks: int = 0
+    checks_reused: int = 0
+    """If no shard could be reused: the checks of pictures, and those that the last version had."""
     version: str | None = None
     """The version that this run published."""
     current: str | None = None

@@ -161,9 +161,8 @@ def test_a_cancelled_job_is_resumed(flink, sample, tmp_path):
 def test_the_cluster_finds_the_chunks_of_a_night(flink, tmp_path, monkeypatch):
     monkeypatch.setattr(spreading, "_CLUSTER_JOB_BYTES", 50_000)
     recipe, before = tmp_path / "recipe.toml", len(flink.ask("jobs/overview")["jobs"])
-    recipe.write_text(
-        'pipeline = "table"\ninputs = "a.csv"\noutput = "root"\nreuse = "chunks"\nshard_size = "16kB"'
-    )
+    lines = 'pipeline = "table"', 'inputs = "a.csv"', 'output = "root"', 'reuse = "chunks"'
+    recipe.write_text("\n".join([*lines, 'shard_size = "16kB"']))
     (tmp_path / "a.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(20_000)))
     outcome = rebuild.run(recipe, beam_flags=[*flink.flags, "--parallelism=2"])
     assert outcome.chunks_converted > 6, outcome.error
