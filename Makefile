@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test lowest-test lint format bench faults flink-demo flink-test deploy-test image clean
+.PHONY: setup demo test lowest-test lint format bench faults quick-faults flink-demo flink-test deploy-test image clean
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
@@ -45,9 +45,13 @@ format: setup
 bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Kills, a full disk, a failing store and fuzzing.
+# Kills, full disks, dropped connections, damaged files and fuzzing.
+FAULT_RUN := $(BIN)/python -m pytest -m faults -p tests.faults.tally -n 2 --dist loadgroup
 faults: setup
-	$(BIN)/python -m pytest -m faults $(ARGS)
+	$(FAULT_RUN) $(ARGS)
+
+quick-faults: setup
+	FAULTS=50 $(FAULT_RUN) tests/faults/test_trials.py $(ARGS)
 
 # These two need Java and Maven.
 flink-demo: $(VENV)/.has-tensorflow
