@@ -160,7 +160,8 @@ class Job:
     def check_finished(self):
         """The output is the reference, with nothing beside it, and loads for training."""
         assert self.content() == self.new
-        assert not self.staged() and not self.place.temporary()
+        assert not self.staged()
+        assert not list(self.place.folder.glob("temp/shardwright*"))
         dataset, names = open_dataset(self.place.output), self.place.names()
         if self.scenario.is_nightly:
             versions = {name.split("/")[1] for name in names if re.match("versions/.", name)}

@@ -20,6 +20,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -190,6 +191,7 @@ def _launch(request):
         os.setsid()
         os.chdir(request.folder)
         os.environ.update(request.environment)
+        tempfile.tempdir = str(request.folder / "temp")
         for descriptor, name in (1, "stdout"), (2, "stderr"):
             with open(request.logs / name, "w") as file:
                 os.dup2(file.fileno(), descriptor)

@@ -1,7 +1,6 @@
 """Where a job's input and output lie: on the disk, or in a bucket of the S3 stand-in."""
 
 import contextlib
-import os
 import shutil
 import socket
 import struct
@@ -15,7 +14,7 @@ from tests.servers import Meter
 
 
 class Disk:
-    """The input is ``in``, the output ``disk/out``, and ``temp`` is for ``--temp-dir``."""
+    """The input is ``in``, the output ``disk/out``, and ``temp`` has temporary files."""
 
     input = "in"
 
@@ -51,9 +50,6 @@ class Disk:
         top = self.folder / "disk" / "out"
         return sorted(f"{path.relative_to(top)}{'/' * path.is_dir()}" for path in top.rglob("*"))
 
-    def temporary(self):
-        return os.listdir(self.folder / "temp")
-
 
 class Bucket:
     """The launchers reach it through a `Dropper`, and the tests directly."""
@@ -62,10 +58,7 @@ class Bucket:
         self.folder, self.dropper, self._saved = folder, dropper, {}
         self._bucket = boto3.resource("s3").create_bucket(Bucket=uuid.uuid4().hex)
         self.input, self.output = (f"s3://{self._bucket.name}/{name}" for name in ("in", "out"))
-        self.environment = {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{dropper.server_address[1]}",
-            "TMPDIR": str(folder / "temp"),
-        }
+        self.environment = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{dropper.server_address[1]}"}
         (folder / "temp").mkdir()
 
     def show(self, source):
@@ -87,9 +80,6 @@ class Bucket:
 
     def names(self):
         return sorted(item.key.removeprefix("out/") for item in self._objects())
-
-    def temporary(self):
-        return os.listdir(self.folder / "temp")
 
 
 class Dropper(Meter):
