@@ -64,6 +64,14 @@ def _dump(some):
     return b"".join(map(bson.encode, documents(some)))
 
 
+def _gzipped(some):
+    return gzip.compress(_dump(some), mtime=0)
+
+
+def _mongodump(some):
+    return archive({"shop.products": documents(some)})
+
+
 def _csv(some):
     lines = (f"{p.id},{p.label},{p.text}{',stray' * p.is_broken}\n" for p in some)
     return "".join(["id,label,text\n", *lines]).encode()
@@ -131,6 +139,10 @@ class Source(NamedTuple):
     write: Callable | None = None
     """Writes one file of products. None for a live collection."""
     options: tuple[tuple[str, str], ...] = ()
+    shard_size: str = "24kB"
+    """One that makes about eight chunks."""
+    files: int = 3
+    """Six for a format that is cut only between reads, each of which takes a whole file here."""
 
     def write_day(self, folder, day, files):
         folder.mkdir(parents=True)
@@ -142,18 +154,18 @@ class Source(NamedTuple):
 _LABEL, _IMAGE, _ROOT = ("target", "label"), ("image", "image"), ("image_root", "in/pictures")
 SOURCES = {
     "bson": Source("images", ".bson", _bytes(_dump)),
-    "bson_gz": Source("images", ".bson.gz", _bytes(lambda s: gzip.compress(_dump(s), mtime=0))),
-    "mongodump": Source("images", ".archive", _bytes(lambda s: archive({"a.b": documents(s)}))),
+    "bson_gz": Source("images", ".bson.gz", _bytes(_gzipped), shard_size="12kB", files=6),
+    "mongodump": Source("images", ".archive", _bytes(_mongodump), files=6),
     "csv": Source("table", ".csv", _bytes(_csv), (_LABEL,)),
     "jsonl": Source("table", ".jsonl", _bytes(_json_lines), (_LABEL,)),
-    "parquet": Source("images", ".parquet", _parquet, (_IMAGE,)),
+    "parquet": Source("images", ".parquet", _parquet, (_IMAGE,), "32kB"),
     "arrow": Source("table", ".arrow", _arrow, (_LABEL,)),
-    "tfrecord": Source("images", ".tfrecord", _bytes(_tfrecord), (_IMAGE, _LABEL)),
-    "folder": Source("images", "", _folder),
-    "tar": Source("images", ".tar.gz", _archive),
+    "tfrecord": Source("images", ".tfrecord", _bytes(_tfrecord), (_IMAGE, _LABEL), files=6),
+    "folder": Source("images", "", _folder, shard_size="16kB"),
+    "tar": Source("images", ".tar.gz", _archive, files=6),
     "zip": Source("images", ".zip", _archive),
-    "webdataset": Source("images", ".tar", _webdataset, (("target", "txt"),)),
-    "image_path": Source("images", ".csv", _paths, (("image_path", "name"), _ROOT)),
-    "detection": Source("detection", ".csv", _boxes, (_ROOT,)),
-    "mongodb": Source("images", options=(("collection", "products"),)),
+    "webdataset": Source("images", ".tar", _webdataset, (("target", "txt"),), "80kB"),
+    "image_path": Source("images", ".csv", _paths, (("image_path", "name"), _ROOT), "128kB", 6),
+    "detection": Source("detection", ".csv", _boxes, (_ROOT,), "128kB", 6),
+    "mongodb": Source("images", options=(("collection", "products"),), shard_size="16kB"),
 }

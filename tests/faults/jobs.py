@@ -15,7 +15,6 @@ from tests.faults import inputs
 
 TODAY = 2
 FEWEST_CHUNKS = 6
-OPTIONS = {"shard_size": "16kB", "split": "train=80,val=20"}
 # With two versions kept, the third night also removes one.
 RETENTION = {"keep": 2, "keep_days": 0}
 
@@ -25,19 +24,21 @@ class Scenario(NamedTuple):
     earlier_days: tuple[int, ...] = ()
     """The days whose input has been built into the output before."""
     options: tuple[tuple[str, object], ...] = ()
-    files: int = 3
+    files: int | None = None
+    """In place of the source's number."""
     in_bucket: bool = False
 
 
-_SHUFFLE = ("shuffle", True), ("dedupe", True)
+_SPLIT = ("split", "train=80,val=20")
+_SHUFFLE = _SPLIT, ("shuffle", True), ("dedupe", True)
 SCENARIOS = {
-    "plain": Scenario(),
+    "plain": Scenario(options=(_SPLIT,)),
     "shuffle": Scenario(options=_SHUFFLE),
     "temp_dir": Scenario(options=(*_SHUFFLE, ("temp_dir", "temp"))),
     "overwrite": Scenario(earlier_days=(1,), options=(("overwrite", True),)),
     "first_night": Scenario(is_nightly=True),
-    "night": Scenario(is_nightly=True, earlier_days=(0, 1)),
-    "chunks": Scenario(True, (0, 1), (("reuse", "chunks"),), files=1),
+    "night": Scenario(is_nightly=True, earlier_days=(0, 1), options=(_SPLIT,)),
+    "chunks": Scenario(True, (0, 1), (("reuse", "chunks"), ("shard_size", "20kB")), files=1),
     "bucket": Scenario(in_bucket=True),
     "bucket_night": Scenario(True, (1,), in_bucket=True),
 }
@@ -59,8 +60,9 @@ class Job:
         self.place, self.scenario = place, SCENARIOS[scenario]
         self._launchers, self._source, self._mongo = launchers, inputs.SOURCES[source], mongo
         self.shell, self._day, self.old = launchers.shell, None, None
+        files = self.scenario.files or self._source.files
         for day in (*self.scenario.earlier_days, TODAY) if not mongo else ():
-            self._source.write_day(place.folder / f"day-{day}", day, self.scenario.files)
+            self._source.write_day(place.folder / f"day-{day}", day, files)
         for day in self.scenario.earlier_days:
             self.show(day)
             self.succeed()
@@ -74,7 +76,8 @@ class Job:
     def _check_reference(self):
         assert self.new and self.new != self.old
         assert self.new.rejects or self._source.suffix == ".arrow"
-        assert len(open_dataset(self.place.output).manifest.units) >= FEWEST_CHUNKS
+        chunks = open_dataset(self.place.output).manifest.units
+        assert sum(bool(chunk.statistics.get("documents")) for chunk in chunks) >= FEWEST_CHUNKS
         assert any(each.startswith("worker") for each in self.operations), "no worker is watched"
         if self.scenario.is_nightly and self.old and not self.scenario.in_bucket:
             self.succeed("--full")
@@ -113,8 +116,8 @@ class Job:
         source, place = self._source, self.place
         files = f"{place.input}/*{source.suffix}" if source.suffix else place.input
         given = self._mongo.url() if self._mongo else files
-        options = OPTIONS | dict(source.options + self.scenario.options)
-        options |= {"output": place.output, "workers": workers}
+        options = {"output": place.output, "workers": workers, "shard_size": source.shard_size}
+        options |= dict(source.options + self.scenario.options)
         if not self.scenario.is_nightly:
             flags = (
                 f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")

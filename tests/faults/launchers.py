@@ -39,8 +39,9 @@ from tests.helpers import ROOT
 # Lower limits, with which 100 kB of input makes several chunks.
 LIMITS = {
     "shardwright.planning.chunking._SMALLEST_TARGET": 1,
-    "shardwright.sources.mongodb.ranges.RANGE_BYTES": 16_000,
-    "shardwright.sources.pictures.listing._GROUP_BYTES": 16_000,
+    "shardwright.sources.lines.BLOCK_SIZE": 2_000,
+    "shardwright.sources.mongodb.ranges.RANGE_BYTES": 12_000,
+    "shardwright.sources.pictures.listing._GROUP_BYTES": 12_000,
 }
 # What the product imports only when it needs it.
 LIBRARIES = (
@@ -211,8 +212,16 @@ def _launch(request):
 
 
 def _hurry_in_a_bucket():
-    """Shortens the pauses between retries, and has the engine forked in spite of the heartbeat."""
-    sleep = time.sleep
+    """Short pauses between retries, one client a process, and a fork in spite of the heartbeat."""
+    sleep, session, clients = time.sleep, boto3.session.Session(), {}
+    new_client = session.client
+
+    def client(*arguments, **keywords):
+        if (key := repr((os.getpid(), arguments, keywords))) not in clients:
+            clients[key] = new_client(*arguments, **keywords)
+        return clients[key]
+
+    session.client = client
     time.sleep = lambda seconds: sleep(min(seconds, LONGEST_SLEEP))
     threading.active_count = lambda: 1
 
