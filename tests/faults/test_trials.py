@@ -1,7 +1,7 @@
 """Seeded faults in builds and nights of every source.
 
 A trial's id and ``FAULT_SEED`` decide its faults. ``FAULTS=N`` runs only the trials of the first
-N faults, and any fifty in a row are of all kinds.
+N faults. Every fifty have trials of each form.
 """
 
 import contextlib
@@ -52,14 +52,14 @@ class Trial(NamedTuple):
 
 # How many trials of each form are in a round of fifty faults, their scenarios, and their faults.
 ROUND = [
-    (7, BUILDS, [STOPS]),
+    (8, BUILDS, [STOPS]),
     (5, NIGHTS, [STOPS]),
     (4, BUILDS + NIGHTS, [DEATHS]),
     (6, BUILDS + NIGHTS, [STOPS, STOPS + DEATHS]),
     (6, BUILDS + NIGHTS, [STOPS, DAMAGES]),
     (7, ("night", "night", "chunks"), [(*DAMAGES * 3, "lost_version")]),
-    (2, BUCKETS, [("drop",)]),
-    (1, BUCKETS, [("kill_launcher", "ctrl_c", "kill_worker")]),
+    (1, BUCKETS, [("drop",)]),
+    (1, BUCKETS, [("drop", "drop", "kill_launcher", "ctrl_c", "kill_worker")]),
 ]
 
 
