@@ -15,7 +15,8 @@ class Fault:
 
     exit_codes: tuple[int, ...]
     """How a run that it has struck may end."""
-    needs_engine = False
+    during = ("launcher", "engine", "worker")
+    """The processes at whose operations it can strike."""
     has_struck = False
 
     def __init__(self, job, chance):
@@ -57,14 +58,14 @@ class KillLauncher(Kill):
 
 
 class KillEngine(Kill):
-    exit_codes, needs_engine = (0,), True
+    exit_codes, during = (0,), ("engine", "worker")
 
     def candidates(self, launcher):
         return launcher.children()
 
 
 class KillWorker(Kill):
-    exit_codes, needs_engine = (0,), True
+    exit_codes, during = (0,), ("worker",)
 
     def candidates(self, launcher):
         return [worker for engine in launcher.children() for worker in engine.children()]

@@ -32,7 +32,7 @@ def pytest_terminal_summary(terminalreporter):
     if not (struck := _counts["fault"]):
         return
     resumed, say = _counts["resumed"], terminalreporter.write_line
-    terminalreporter.section(f"{struck.total():,} faults struck")
+    terminalreporter.section(f"{struck.total():,} faults struck in trials that passed")
     for name, count in sorted(struck.items()):
         say(f"{count:5,} {name}")
     left = ", ".join(f"{state} {count:,}" for state, count in sorted(_counts["left"].items()))

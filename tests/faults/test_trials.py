@@ -116,12 +116,31 @@ def job_of(request, tmp_path_factory):
         yield get
 
 
+class NoVictimError(Exception):
+    """A run that resumes has so little left to do that it starts no engine, or no worker."""
+
+
 class Course:
     """Takes a job through a trial's faults, and then to its end."""
 
-    def __init__(self, job, chance, record):
-        self._job, self._chance, self._record = job, chance, record
+    def __init__(self, job, chance):
+        self._job, self._chance = job, chance
+        self.notes = []
         self._workers, self._found, self._was_stopped = 2, job.old, False
+
+    def follow(self, names):
+        for index, name in enumerate(names):
+            if name in faults.FAULTS:
+                self.strike(name, must_leave_work=index + 1 < len(names))
+            elif index:
+                self.damage_staged(name)
+            else:
+                self.damage_nightly(name)
+        self.finish()
+
+    def _record(self, name, value):
+        """For `tests.faults.tally`."""
+        self.notes.append((name, value))
 
     def strike(self, name, must_leave_work):
         """Draws moments until the fault strikes. The runs that it misses are checked too."""
@@ -129,11 +148,9 @@ class Course:
         job.place.save("unstruck")
         for _ in range(MOST_ATTEMPTS):
             fault = faults.FAULTS[name](job, self._chance)
-            moments = [
-                number
-                for number, operation in enumerate(operations)
-                if not (operation.startswith("launcher") and fault.needs_engine)
-            ]
+            moments = [n for n, each in enumerate(operations) if each.startswith(fault.during)]
+            if not moments:
+                raise NoVictimError
             moment = moments[int(self._chance.random() * len(moments))]
             with fault.around():
                 run = job.run(workers=self._workers, moment=moment, strike=fault.strike)
@@ -220,13 +237,12 @@ class Course:
         for trial in trials(COUNT)
     ],
 )
-def test_the_next_run_recovers(trial, job_of, record_property):
-    course = Course(job_of(trial), random.Random(f"{SEED} {trial}"), record_property)
-    for index, name in enumerate(trial.faults):
-        if name in faults.FAULTS:
-            course.strike(name, must_leave_work=index + 1 < len(trial.faults))
-        elif index:
-            course.damage_staged(name)
-        else:
-            course.damage_nightly(name)
-    course.finish()
+def test_the_next_run_recovers(trial, job_of, request):
+    chance = random.Random(f"{SEED} {trial}")
+    for _ in range(MOST_ATTEMPTS):
+        course = Course(job_of(trial), chance)
+        with contextlib.suppress(NoVictimError):
+            course.follow(trial.faults)
+            request.node.user_properties += course.notes
+            return
+    pytest.fail(f"no run had a victim for {trial.faults[-1]}")
