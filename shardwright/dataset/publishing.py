@@ -25,7 +25,8 @@ from shardwright.dataset.side_files import MaybeHiddenName
 from shardwright.dataset.stored_work import ChecksummedFile
 from shardwright.storage.folders import Folder, Subfolder, is_remote
 
-JOURNAL = "journal.json"
+# The journal, and a copy of it. Without either, half-published shards would pass for a user's files.
+JOURNALS = _JOURNAL, _ = "journal.json", "journal.copy.json"
 _JOURNALED = pydantic.TypeAdapter(list[MaybeHiddenName])
 # What systems put into a folder that its owner would call empty.
 _LITTER = {".DS_Store", "lost+found/"}
@@ -123,7 +124,7 @@ def publish(
     """
     folder, own = run.folder, run.subfolder
     old = check_room(run, overwrite)
-    resumed = JOURNAL in folder.list(own)
+    resumed = _JOURNAL in folder.list(own)
     if not resumed:
         found = {name: _write(folder, own + name, content) for name, content in others.items()}
         if isinstance(dataset, Manifest):
@@ -162,13 +163,14 @@ def _write_journal(
     Not every run has a lock. Each writes its journal and then looks for others, so of two that
     publish at once, at least one sees the other.
     """
-    folder, journal = run.folder, run.subfolder + JOURNAL
+    folder, journals = run.folder, [run.subfolder + name for name in JOURNALS]
     replaced = old.files if old else set()
     in_the_way = (set(folder.list()) & dataset.files) - replaced - _journaled(_journals(folder))
     if in_the_way and run.manifest_name not in in_the_way:
         raise _not_ours(folder, sorted(in_the_way))
     discard_dead_runs(run, runs.Proof.PROCESS)
-    folder.replace(journal, [json.dumps(sorted(dataset.files | replaced)).encode()])
+    for journal in reversed(journals):
+        folder.replace(journal, [json.dumps(sorted(dataset.files | replaced)).encode()])
     try:
         others = sorted(_journals(folder).keys() - {run.subfolder})
         # A run whose manifest is no longer staged has published it, or never can.
@@ -181,7 +183,7 @@ def _write_journal(
         if (now and now.run) != (old and old.run):
             raise LockedError(f"another build has just published in {folder.location}. Run again.")
     except ShardwrightError:
-        folder.delete([journal])
+        folder.delete(journals)
         raise
 
 
@@ -207,7 +209,7 @@ def drop_unjournaled(root: Folder, subfolder: str) -> None:
             return
     root.delete(subfolder + name for name in sorted(files, key=lambda name: name != manifest.NAME))
     staged = (manifest.STAGING + name for name in folder.list(manifest.STAGING) if name[-1] == "/")
-    root.delete([subfolder + run + JOURNAL for run in staged if JOURNAL in folder.list(run)])
+    root.delete([subfolder + run + n for run in staged for n in folder.list(run) if n in JOURNALS])
 
 
 def other_runs(run: Run) -> list[str]:
@@ -231,7 +233,7 @@ def _discard(folder: Folder, staging: str) -> None:
     staged = folder.list(staging)
     # First, so that the run cannot publish what is deleted next.
     folder.delete([staging + name for name in _KINDS if name in staged])
-    if JOURNAL in staged:
+    if staged.keys() & JOURNALS:
         journals, names = _journals(folder), set(folder.list())
         published = {file for n in _KINDS if n in names for file in _KINDS[n].read(folder).files}
         own = journals.pop(staging, set()) & names
@@ -249,20 +251,22 @@ def _check_sizes(run: Run, expected: Mapping[str, int], found: Mapping[str, int]
 
 def _journals(folder: Folder) -> dict[str, set[str]]:
     """The names in each run's journal, by the run's staging folder."""
-    journals = {}
-    for name in folder.list(manifest.STAGING):
-        if not name.endswith("/"):
-            continue
-        journal = manifest.STAGING + name + JOURNAL
-        try:
-            with folder.open(journal) as file:
-                journals[manifest.STAGING + name] = set(_JOURNALED.validate_json(file.read()))
-        except FileNotFoundError:
-            continue
-        except pydantic.ValidationError:
-            raise DamagedError(
-                f"{folder.path(journal)} is damaged. Empty the folder, or name another."
-            ) from None
+    journals: dict[str, set[str]] = {}
+    for run in (manifest.STAGING + n for n in folder.list(manifest.STAGING) if n.endswith("/")):
+        damaged = []
+        for name in JOURNALS:
+            try:
+                with folder.open(run + name) as file:
+                    names = _JOURNALED.validate_json(file.read())
+                journals.setdefault(run, set()).update(names)
+            except FileNotFoundError:
+                continue
+            except pydantic.ValidationError:
+                damaged.append(name)
+        # The copy comes first, so without the journal nothing has been moved yet.
+        if _JOURNAL in damaged and run not in journals:
+            path = folder.path(run + _JOURNAL)
+            raise DamagedError(f"{path} is damaged. Empty the folder, or name another.")
     return journals
 
 

@@ -161,7 +161,7 @@ def leave(run: Run) -> list[str]:
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
         entries = pool.map(functools.partial(stored_work.read, run.staging), work)
         kept = {file.name for entry in entries if entry for file in entry.files}
-    kept |= {*map(stored_work.file_name, names), publishing.JOURNAL}
+    kept |= {*map(stored_work.file_name, names), *publishing.JOURNALS}
     for folder, own in (run.staging, listing), (run.scratch, run.scratch.list()):
         folder.delete(name for name in own if name not in kept and not name.endswith("/"))
     return work

@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import time
+from pathlib import Path
 
 import apache_beam as beam
 import pytest
@@ -199,8 +200,9 @@ def test_a_step_without_a_version_stores_nothing(tmp_path, dump, runner, cutter,
     assert not cutter.converted
 
 
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("[")])
 def test_a_build_that_stopped_as_it_published_converts_nothing(
-    tmp_path, dump, build, cutter, monkeypatch
+    tmp_path, dump, build, cutter, monkeypatch, damage
 ):
     move = LocalFolder.move
 
@@ -213,6 +215,7 @@ def test_a_build_that_stopped_as_it_published_converts_nothing(
     with monkeypatch.context() as patch:
         patch.setattr(LocalFolder, "move", stops)
         cutter.cut_off(lambda: build(dump, workers=CHUNKS, max_rejects="50%"), room=None)
+    damage(next(tmp_path.rglob("journal.json")))
     build(dump, max_rejects="40%")
     assert not cutter.converted
     assert_same(tmp_path / "out", tmp_path / "unbroken")
