@@ -25,7 +25,7 @@ from shardwright.dataset.side_files import MaybeHiddenName
 from shardwright.dataset.stored_work import ChecksummedFile
 from shardwright.storage.folders import Folder, Subfolder, is_remote
 
-# The journal, and a copy of it. Without either, half-published shards would pass for a user's files.
+# The journal, and its copy. Without both, half-published shards would pass for a user's files.
 JOURNALS = _JOURNAL, _ = "journal.json", "journal.copy.json"
 _JOURNALED = pydantic.TypeAdapter(list[MaybeHiddenName])
 # What systems put into a folder that its owner would call empty.

@@ -42,7 +42,7 @@ def test_the_graph_does_not_grow_with_the_files(tmp_path, folders, command, sett
 def test_nor_does_that_of_a_night(folders, rebuild, monkeypatch):
     sizes = []
 
-    def measure(self, pipeline, work, reported):
+    def measure(self, pipeline, *others):
         sizes.append(pipeline.to_runner_api().ByteSize())
 
     monkeypatch.setattr(InProcessRunner, "run", measure)

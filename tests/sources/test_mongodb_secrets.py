@@ -40,7 +40,7 @@ def assert_clean(*texts):
 
 def pickles(graph):
     """Beam compresses each, and stores it as base64."""
-    for text in re.findall(rb"(?:QlpoOT|eN)[A-Za-z0-9+/]{20,}={0,2}", graph):
+    for text in re.findall(rb"(?:Qlpo|eN)[A-Za-z0-9+/]{20,}={0,2}", graph):
         for decompressor in bz2.BZ2Decompressor(), zlib.decompressobj():
             with contextlib.suppress(OSError, ValueError, zlib.error):
                 yield decompressor.decompress(base64.b64decode(text[: len(text) // 4 * 4]))
