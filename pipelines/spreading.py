@@ -24,10 +24,15 @@ class SpreadOver:
     run: Run
 
     def __call__(
-        self, function: Callable[[Any], Any], items: Sequence[Any], sizes: Sequence[int]
+        self,
+        function: Callable[[Any], Any],
+        items: Sequence[Any],
+        sizes: Sequence[int],
+        releases_gil: bool = False,
     ) -> list[Any]:
-        least = _LOCAL_JOB_BYTES if self.run.owner.is_local else _CLUSTER_JOB_BYTES
-        if sum(sizes) < least or not self.runner.waits:
+        is_local = self.run.owner.is_local
+        is_small = sum(sizes) < (_LOCAL_JOB_BYTES if is_local else _CLUSTER_JOB_BYTES)
+        if is_small or (is_local and releases_gil) or not self.runner.waits:
             with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
                 return list(pool.map(function, items))
         count = min(len(items), self.runner.parallelism(sum(sizes)) * _GROUPS_A_WORKER)

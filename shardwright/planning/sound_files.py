@@ -12,10 +12,17 @@ _Result = TypeVar("_Result")
 
 
 class Spread(Protocol):
-    """``map``, in parallel. ``sizes`` are how many bytes the function reads for each item."""
+    """``map``, in parallel. ``sizes`` are how many bytes the function reads for each item.
+
+    ``releases_gil`` tells that threads would run it in parallel too.
+    """
 
     def __call__(
-        self, function: Callable[[_Item], _Result], items: Sequence[_Item], sizes: Sequence[int]
+        self,
+        function: Callable[[_Item], _Result],
+        items: Sequence[_Item],
+        sizes: Sequence[int],
+        releases_gil: bool = False,
     ) -> list[_Result]: ...
 
 
@@ -29,7 +36,7 @@ class Sought(NamedTuple):
 def find(files: Sequence[Sought], storage: Storage, spread: Spread) -> list[str | None]:
     """For each file: a path at which it is whole, or None."""
     sizes = [file.bytes if file.paths else 0 for file in files]
-    return spread(functools.partial(_first_sound, storage), files, sizes)
+    return spread(functools.partial(_first_sound, storage), files, sizes, releases_gil=True)
 
 
 def _first_sound(storage: Storage, file: Sought) -> str | None:
