@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import apache_beam as beam
 from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
@@ -101,24 +101,24 @@ class Attempt:
                 publishing.discard(self.run)
 
     def _prepare(self, plan: Planner, proof: Proof, lessons: Lessons) -> list[int] | None:
-        """Gives the size of each chunk or shard that is to be read. None if there is none."""
-        end, work = self._end, list[int]()
+        """Gives the size of each chunk or shard that is to be read. None if all are reused."""
+        end = self._end
         end.destination.suspects = lessons.suspects
         if isinstance(end, CommitDataset) and end.listing:
             return self._stage_plan(end, end.listing, plan, proof, lessons)
         publishing.begin(self.run, self.commit.overwrite, proof)
         self._name_other_runs()
-        return end.shard_sizes if isinstance(end, ConvertShards) else work
+        return end.shard_sizes if isinstance(end, ConvertShards) else []
 
     def _stage_plan(
         self, end: CommitDataset, listing: Listing, plan: Planner, proof: Proof, lessons: Lessons
     ) -> list[int] | None:
         run, to, started = self.run, end.destination, time.time()
         key = resuming.request_key(end.basis, listing.files) if end.basis else None
-        outputs = self._outputs_of_dead_nights(end)
-        may_resume = key and (lessons.attempts or not to.fresh)
-        earlier = resuming.find(run, [run.output, *outputs], key) if key and may_resume else None
-        self._clear_dead_runs(proof, outputs, earlier, begins=True)
+        nights = self._dead_nights(end)
+        earlier = None if to.fresh and not lessons.attempts else self._find_earlier(key, nights)
+        self._delete(night for night in nights if not (earlier and earlier.run.output == night))
+        publishing.begin(run, self.commit.overwrite, proof, [earlier.run.id] if earlier else [])
 
         exact = lessons.exact_split or bool(end.flow.request and end.flow.request.exact_split)
         exact |= bool(earlier and earlier.build.exact_split)
@@ -134,7 +134,8 @@ class Attempt:
             if not end.commit.supervisor:  # A night's digests of its inputs cover these too.
                 to.opened = OpenedFiles(run)
         if earlier:
-            self._clear_dead_runs(proof, outputs)
+            self._delete(nights)
+            publishing.discard_dead_runs(run, proof)
         self._name_other_runs()
         staged_plan.write(run.staging, Header.of(listing, exact), planned)
         if end.commit.sorts:  # What a reused chunk has spilled is still to be sorted.
@@ -164,37 +165,32 @@ class Attempt:
             each._replace(reused=each.reused or found.get(each.chunk.index)) for each in planned
         ]
 
-    def _outputs_of_dead_nights(self, end: CommitDataset) -> list[str]:
-        """Each night builds in a folder of its own."""
+    def _find_earlier(self, key: str | None, nights: Sequence[str]) -> Earlier | None:
+        """Of the runs that have left work for the same request, the one that got furthest."""
+        found = resuming.earlier_runs(self.run, [self.run.output, *nights])
+        same = [each for each in found if each.build.request_key == key]
+        if not same and any(map(stored_work.is_work, (n for each in found for n in each.entries))):
+            terminal.say(
+                "The last attempt had other input, options, code or libraries, "
+                "so its work is not used."
+            )
+        return max(same, key=lambda each: len(each.entries), default=None)
+
+    def _dead_nights(self, end: CommitDataset) -> list[str]:
+        """Their outputs. Each night builds in a folder of its own."""
         if not (supervisor := end.commit.supervisor):
             return []
         root = self.run.storage.folder(supervisor.root)
         outputs = (root.path(versions.VERSIONS + name) for name in versions.abandoned(root))
         return [output for output in outputs if output != self.run.output]
 
-    def _clear_dead_runs(
-        self,
-        proof: Proof,
-        outputs: Sequence[str],
-        spared: Earlier | None = None,
-        begins: bool = False,
-    ) -> None:
-        for output in outputs:
-            if not (spared and spared.run.output == output):
-                parent, _, name = output.rpartition("/")
-                self.run.storage.folder(parent).delete([f"{name}/"])
-        if begins:
-            ids = [spared.run.id] if spared else []
-            publishing.begin(self.run, self.commit.overwrite, proof, ids)
-        else:
-            publishing.discard_dead_runs(self.run, proof)
+    def _delete(self, outputs: Iterable[str]) -> None:
+        for parent, _, name in (output.rpartition("/") for output in outputs):
+            self.run.storage.folder(parent).delete([f"{name}/"])
 
     def _name_other_runs(self) -> None:
-        resumed = self._resumed.staging.location if self._resumed else None
-        others = publishing.other_runs(self.run)
-        if others := [
-            other for other in others if other.rstrip("/") != (resumed or "").rstrip("/")
-        ]:
+        resumed = self._resumed and self._resumed.folder.path(self._resumed.subfolder)
+        if others := [other for other in publishing.other_runs(self.run) if other != resumed]:
             terminal.say(
                 f"{some(others)} may belong to a job that is still running, so it is kept."
             )

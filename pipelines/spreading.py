@@ -2,10 +2,12 @@
 
 import concurrent.futures
 import dataclasses
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pipelines.runners.base import Runner
+from pipelines.terminal import Progress
 from shardwright.dataset.runs import Run
 from transforms.spread import MapStored
 
@@ -33,8 +35,7 @@ class SpreadOver:
         is_local = self.run.owner.is_local
         is_small = sum(sizes) < (_LOCAL_JOB_BYTES if is_local else _CLUSTER_JOB_BYTES)
         if is_small or (is_local and releases_gil) or not self.runner.waits:
-            with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
-                return list(pool.map(function, items))
+            return _in_threads(function, items, sizes, shows_progress=not is_small)
         count = min(len(items), self.runner.parallelism(sum(sizes)) * _GROUPS_A_WORKER)
         by_size = sorted(range(len(items)), key=sizes.__getitem__)
         groups, job = (
@@ -50,3 +51,19 @@ class SpreadOver:
         for number, group in enumerate(groups):
             found.update(zip(group, job.results(number), strict=True))
         return [found[at] for at in range(len(items))]
+
+
+def _in_threads(
+    function: Callable[[Any], Any], items: Sequence[Any], sizes: Sequence[int], shows_progress: bool
+) -> list[Any]:
+    found, pool = [], concurrent.futures.ThreadPoolExecutor(_THREADS)
+    try:
+        with Progress(sum(sizes) * shows_progress) as progress:
+            for result, done in zip(
+                pool.map(function, items), itertools.accumulate(sizes), strict=True
+            ):
+                found.append(result)
+                progress.show(done)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return found

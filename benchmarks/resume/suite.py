@@ -37,10 +37,7 @@ def _compare(bench: Bench, title: str, *arguments: str) -> None:
     resumed = measure(f"after a kill at {_SHARE:.0%}", command)
     if _take_fingerprint(bench) != expected:
         raise SystemExit("the resumed build gave another dataset")
-    said = {
-        "first line": lambda row: row.first_line[1] if row is resumed and row.first_line else ""
-    }
-    print_table(title, [unbroken, resumed], ours=unbroken, more=said)
+    print_table(title, [unbroken, resumed], ours=unbroken)
 
 
 def _take_fingerprint(bench: Bench) -> str:

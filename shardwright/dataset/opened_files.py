@@ -50,8 +50,8 @@ class OpenedFiles:
         return self.run.scratch.location
 
 
-def are_unchanged(lists: Iterable[dict[str, str]], since: float, storage: Storage) -> bool:
-    """``lists`` were stored by a run that began at the time ``since``."""
+def are_unchanged(lists: Iterable[dict[str, str] | None], since: float, storage: Storage) -> bool:
+    """``lists`` were stored by a run that began at the time ``since``. None is a damaged one."""
 
     @functools.lru_cache(_FOLDERS_HELD)
     def times_in(folder: str) -> dict[str, float]:
@@ -66,4 +66,4 @@ def are_unchanged(lists: Iterable[dict[str, str]], since: float, storage: Storag
             return storage.revision(path)
         return _MISSING
 
-    return all(revision(path) == noted for own in lists for path, noted in sorted(own.items()))
+    return all(own and all(revision(path) == own[path] for path in sorted(own)) for own in lists)

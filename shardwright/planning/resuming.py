@@ -85,17 +85,17 @@ def _key(*lists: Iterable[Any]) -> str:
     return checksum.hexdigest()
 
 
-def find(run: Run, outputs: Iterable[str], key: str) -> Earlier | None:
-    """Of the runs of the same request that have staged work in ``outputs``, the furthest."""
+def earlier_runs(run: Run, outputs: Iterable[str]) -> list[Earlier]:
+    """Those that have stored work in ``outputs``."""
     found = []
     for output in outputs:
         for name in run.storage.folder(output).list(manifest.STAGING):
             other = dataclasses.replace(run, output=output, id=name[:-1])
             entry = stored_work.read(other.staging, BUILD) if name.endswith("/") else None
-            if entry and entry.content[0] == key:
+            if entry:
                 entries = stored_work.names(other.staging.list())
                 found.append(Earlier(other, Build(*entry.content), entries))
-    return max(found, key=lambda each: len(each.entries), default=None)
+    return found
 
 
 def adopt(
@@ -107,7 +107,7 @@ def adopt(
     """
     read = functools.partial(stored_work.read, earlier.run.staging)
     opened = [name for name in earlier.entries if name.startswith(OPENED)]
-    lists = (entry.content if entry else {"": "damaged"} for entry in map(read, opened))
+    lists = (entry.content if entry else None for entry in map(read, opened))
     if not opened_files.are_unchanged(lists, earlier.build.started, run.storage):
         return {}, set()
     names = [name for name in earlier.entries if stored_work.is_work(name)]

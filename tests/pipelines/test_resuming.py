@@ -135,7 +135,9 @@ def rewrite(path):
 
 
 @pytest.mark.parametrize("change", ["input", "option", "list", "code", "library", "fresh"])
-def test_work_of_another_build_is_not_trusted(tmp_path, dump, build, cutter, monkeypatch, change):
+def test_work_of_another_build_is_not_trusted(
+    tmp_path, dump, build, cutter, monkeypatch, capsys, change
+):
     (listed := tmp_path / "bad.txt").write_text("1\n")
     (code := tmp_path / "steps.py").write_text("def same(row): return row")
     options = {"exclude": listed, "map": f"{code}:same", "max_rejects": "50%", "workers": CHUNKS}
@@ -151,6 +153,7 @@ def test_work_of_another_build_is_not_trusted(tmp_path, dump, build, cutter, mon
     changes[change]()
     assert build(dump, **options).files == set(os.listdir(tmp_path / "out"))
     assert len(cutter.converted) == CHUNKS
+    assert ("last attempt" in capsys.readouterr().err) == (change != "fresh")
 
 
 @pytest.mark.parametrize("source", ["folder", "table"])
