@@ -21,8 +21,9 @@ from shardwright.dataset.runs import Proof, Run
 from shardwright.dataset.staged_plan import Header, PlannedChunk
 from shardwright.planning import chunking, resuming
 from shardwright.planning.chunking import Planning
-from shardwright.planning.resuming import Build, Earlier
+from shardwright.planning.resuming import Build, EarlierRun
 from shardwright.sources.listing import Listing
+from transforms import flow
 from transforms.commit import CommitDataset
 from transforms.convert import ConvertShards
 
@@ -35,7 +36,7 @@ def read_all(planning: Planning) -> list[PlannedChunk]:
 
 
 @dataclasses.dataclass
-class Lessons:
+class History:
     """What earlier attempts have shown."""
 
     attempts: int = 0
@@ -52,24 +53,28 @@ class Attempt:
         with terminal.listing():
             _ = beam.pvalue.PBegin(self.pipeline) | transform
         self._end = _find_commit(self.pipeline)
+        if flow.has_side_branch(
+            self.pipeline
+        ):  # It would miss the rows of chunks that are skipped.
+            self._end.destination.declare(None)
         self.commit, self.run = self._end.commit, self._end.commit.run
         self.kept: list[str] = []
         """After a failure: the entries of `stored_work` that are left for the next run."""
         self._resumed: Run | None = None
 
-    def launch(self, plan: Planner, proof: Proof, lessons: Lessons) -> None:
+    def launch(self, plan: Planner, proof: Proof, history: History) -> None:
         """The launcher writes to the output too, so its errors get the same words as a worker's."""
         try:
-            self._launch(plan, proof, lessons)
+            self._launch(plan, proof, history)
         except Exception as error:
             if DEBUG or isinstance(error, ShardwrightError):
                 raise
             raise Failure.of(error).to_error() from error
 
-    def _launch(self, plan: Planner, proof: Proof, lessons: Lessons) -> None:
+    def _launch(self, plan: Planner, proof: Proof, history: History) -> None:
         runner, run = self._runner, self.run
         try:
-            if (work := self._prepare(plan, proof, lessons)) is None:
+            if (work := self._prepare(plan, proof, history)) is None:
                 self.commit([])
             else:
                 runner.run(self.pipeline, work, run.failure, self._end.destination.stall_timeout)
@@ -100,27 +105,27 @@ class Attempt:
             if not self.kept:
                 publishing.discard(self.run)
 
-    def _prepare(self, plan: Planner, proof: Proof, lessons: Lessons) -> list[int] | None:
+    def _prepare(self, plan: Planner, proof: Proof, history: History) -> list[int] | None:
         """Gives the size of each chunk or shard that is to be read. None if all are reused."""
         end = self._end
-        end.destination.suspects = lessons.suspects
+        end.destination.suspects = history.suspects
         if isinstance(end, CommitDataset) and end.listing:
-            return self._stage_plan(end, end.listing, plan, proof, lessons)
+            return self._stage_plan(end, end.listing, plan, proof, history)
         publishing.begin(self.run, self.commit.overwrite, proof)
         self._name_other_runs()
         return end.shard_sizes if isinstance(end, ConvertShards) else []
 
     def _stage_plan(
-        self, end: CommitDataset, listing: Listing, plan: Planner, proof: Proof, lessons: Lessons
+        self, end: CommitDataset, listing: Listing, plan: Planner, proof: Proof, history: History
     ) -> list[int] | None:
         run, to, started = self.run, end.destination, time.time()
-        key = resuming.request_key(end.basis, listing.files) if end.basis else None
+        key = resuming.request_key(end.declared, listing.files) if end.declared else None
         nights = self._dead_nights(end)
-        earlier = None if to.fresh and not lessons.attempts else self._find_earlier(key, nights)
+        earlier = None if to.fresh and not history.attempts else self._find_earlier(key, nights)
         self._delete(night for night in nights if not (earlier and earlier.run.output == night))
         publishing.begin(run, self.commit.overwrite, proof, [earlier.run.id] if earlier else [])
 
-        exact = lessons.exact_split or bool(end.flow.request and end.flow.request.exact_split)
+        exact = history.exact_split or bool(end.flow.request and end.flow.request.exact_split)
         exact |= bool(earlier and earlier.build.exact_split)
         workers = earlier.build.workers if earlier else self._runner.parallelism(listing.size)
         spread = SpreadOver(self._runner, run)
@@ -143,7 +148,7 @@ class Attempt:
         return [chunk.work for chunk, reused, _ in planned if not reused] or None
 
     def _resume(
-        self, earlier: Earlier, build: Build, planned: list[PlannedChunk]
+        self, earlier: EarlierRun, build: Build, planned: list[PlannedChunk]
     ) -> list[PlannedChunk]:
         if earlier.build._replace(started=build.started) != build:
             terminal.say("The input has changed since the last attempt, so its work is redone.")
@@ -152,7 +157,9 @@ class Attempt:
         found, to.passes_done = resuming.adopt(earlier, self.run, to.passes, spread)
         self._resumed = earlier.run
         stored = sum(name.startswith(stored_work.CHUNK) for name in earlier.entries)
-        if found or to.passes_done:
+        if to.passes_done and not found:
+            terminal.say("Resuming after the first pass over the input.")
+        elif found:
             done = sum(chunk.work for chunk, reused, _ in planned if reused or chunk.index in found)
             share = done / max(1, sum(chunk.work for chunk, *_ in planned))
             terminal.say(f"Resuming: {share:.0%} of the input is converted already.")
@@ -165,7 +172,7 @@ class Attempt:
             each._replace(reused=each.reused or found.get(each.chunk.index)) for each in planned
         ]
 
-    def _find_earlier(self, key: str | None, nights: Sequence[str]) -> Earlier | None:
+    def _find_earlier(self, key: str | None, nights: Sequence[str]) -> EarlierRun | None:
         """Of the runs that have left work for the same request, the one that got furthest."""
         found = resuming.earlier_runs(self.run, [self.run.output, *nights])
         same = [each for each in found if each.build.request_key == key]

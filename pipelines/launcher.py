@@ -10,7 +10,7 @@ from typing import TypeVar
 import apache_beam as beam
 
 from pipelines import attempts, commands, runners, terminal
-from pipelines.attempts import Attempt, Lessons, Planner
+from pipelines.attempts import Attempt, History, Planner
 from pipelines.dead_workers import DeadWorkerError, Deaths
 from pipelines.runners.base import Runner
 from shardwright.core.errors import Failure, UsageError, WrongGuessError
@@ -81,10 +81,10 @@ def launch_and_read(
         return None
     with disk.locked(output.location) as has_lock:
         proof, deaths = Proof.LOCK if has_lock else Proof.NO_OWNER, Deaths()
-        lessons = Lessons(suspects=deaths.places)
+        history = History(suspects=deaths.places)
         try:
-            while not _succeeds(attempt, plan, proof, lessons, deaths):
-                lessons.attempts += 1
+            while not _succeeds(attempt, plan, proof, history, deaths):
+                history.attempts += 1
                 attempt = Attempt(transform, runner)
         except BaseException:
             if attempt.kept:
@@ -97,16 +97,16 @@ def launch_and_read(
 
 
 def _succeeds(
-    attempt: Attempt, plan: Planner, proof: Proof, lessons: Lessons, deaths: Deaths
+    attempt: Attempt, plan: Planner, proof: Proof, history: History, deaths: Deaths
 ) -> bool:
     """False if another attempt is worth making. Any other failure raises."""
     try:
-        attempt.launch(plan, proof, lessons)
+        attempt.launch(plan, proof, history)
     except WrongGuessError:
         terminal.say(
             "A worker could not find its first document. Reading again with --exact-split."
         )
-        lessons.exact_split = True
+        history.exact_split = True
     except DeadWorkerError as death:
         deaths.add(death, len(attempt.kept))
         where = f" at {death.place}" if death.place else ""

@@ -47,7 +47,9 @@ def run(
             _leave_early_outcome(path, beam_flags, outcome, error)
         raise
     if orders.plan:
-        _decide(recipe, orders, root, storage, outcome)
+        plan = _decide(recipe, orders, root, storage, outcome).plan
+        if plan and plan.groups is not None and recipe.nightly.reuse == "chunks":
+            outcome.reason = f"{plan.reason}. Of a large file, only the chunks that are new"
         return outcome.model_copy(update={"status": "planned", "exit_code": 0})
     record = outcomes.Record(root, outcome)
     with (

@@ -32,14 +32,14 @@ class CommitDataset(beam.PTransform):
         return self.flow.destination
 
     @property
-    def basis(self) -> list[Any] | None:
+    def declared(self) -> list[Any] | None:
         """All but the input and the libraries that decides the records. None if it is not known."""
         flow, spec = self.flow, self.commit.spec
-        if flow.destination.basis is None or flow.rows_in_memory is not None or not flow.request:
+        if flow.destination.declared is None or flow.rows_in_memory is not None or not flow.request:
             return None
         options = {name: value for name, value in spec.options.items() if name != "max_rejects"}
         classes = spec.classes and spec.classes.model_dump()
-        return [options, vars(flow.request.options), classes, *flow.destination.basis]
+        return [options, vars(flow.request.options), classes, *flow.destination.declared]
 
     def expand(self, found: beam.PCollection) -> beam.PCollection:
         # Summaries are read only here: a runner holds all that goes through the Flatten before.

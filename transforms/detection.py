@@ -98,6 +98,7 @@ class ExtractBoxes(beam.PTransform):
             boxes=Boxes(label_map, warnings),
             is_mapped=False,
         )
+        found.destination.declare([recorded(self._settings), self._where])
         step = extract.ExtractBoxes(label_map, **options, where=self._where)
         check = checks.apply("ExtractBoxes", functools.partial(_with, step), found.destination)
         return flow.mark(batches | "ExtractBoxes" >> check, after)

@@ -5,6 +5,7 @@ need facts that only `WriteDataset` has, such as whether there are splits. So al
 share one `Destination`, which `WriteDataset` fills in before the runner serializes them.
 """
 
+import collections
 import contextlib
 import dataclasses
 import pickle
@@ -12,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import IO, Any
 
 import apache_beam as beam
+from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
@@ -80,7 +82,7 @@ class Destination:
     steps: list[tuple[str, Callable[[], Step]]] | None = None
     """Under ``--stratify``: the name of each step after the read, and what makes it."""
 
-    basis: list[Any] | None = dataclasses.field(default_factory=list)
+    declared: list[Any] | None = dataclasses.field(default_factory=list)
     """What decides the records beside the options, as JSON. None if a step has no version."""
     passes: list[str] = dataclasses.field(default_factory=list)
     """Those over the whole input that come first, by their entries in `stored_work`."""
@@ -93,8 +95,8 @@ class Destination:
     suspects: Sequence[Place] = ()
 
     def declare(self, fact: Any) -> None:
-        """Adds to `basis`. None stands for what cannot be known."""
-        self.basis = None if self.basis is None or fact is None else [*self.basis, fact]
+        """Adds to `declared`. None stands for what cannot be known."""
+        self.declared = None if self.declared is None or fact is None else [*self.declared, fact]
 
     def open(self, path: str) -> IO[bytes]:
         """Opens a file that an input consists of or names. `store_opened` must follow."""
@@ -170,6 +172,19 @@ def mark(batches: beam.PCollection, flow: Flow) -> beam.PCollection:
 def is_marked(pcoll: beam.PCollection) -> bool:
     """False after a plain Beam step."""
     return hasattr(pcoll, _ATTRIBUTE)
+
+
+def has_side_branch(pipeline: beam.Pipeline) -> bool:
+    """Whether the batches of a flow go to more than one step."""
+    uses: collections.Counter[int] = collections.Counter()
+
+    class Counter(PipelineVisitor):
+        def visit_transform(self, applied: AppliedPTransform) -> None:
+            taken = [*applied.inputs, *(side.pvalue for side in applied.side_inputs)]
+            uses.update(map(id, filter(is_marked, taken)))
+
+    pipeline.visit(Counter())
+    return any(count > 1 for count in uses.values())
 
 
 def find(pcoll: beam.PCollection) -> Flow | None:

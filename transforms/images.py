@@ -73,6 +73,7 @@ class ExtractImages(beam.PTransform):
             pictures=Pictures(extract().names, settings.check, defaults),
             is_mapped=False,
         )
+        found.destination.declare([recorded(settings), self._where])
         make = functools.partial(_step_for, found.destination, extract)
         decode = checks.apply("ExtractImages", make, found.destination)
         return flow.mark(batches | "DecodePictures" >> decode, after)

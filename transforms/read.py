@@ -64,6 +64,7 @@ class Read(beam.PTransform):
             }
         storage.connect(begin.pipeline.options, side_files := read.selector.side_files)
         options |= read.selector.digests(STORAGE)
+        destination.declare(options)
         batches = (begin | read)["batches"]
         if settings.image_path:
             load = LoadPictures(read.request.options, destination.open)

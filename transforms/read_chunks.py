@@ -217,7 +217,7 @@ class _Reading:
         return dataclasses.replace(self.selection, also=to.also)
 
     def _read(self, chunk: Chunk, to: Destination, share: float, *claims: Any) -> Iterator[Batch]:
-        reader = Reader(self.options, STORAGE.open, share, to.open, to.suspects)
+        reader = Reader(self.options, STORAGE.open, share, to.open, to.suspects, to.id)
         for batch in reader.read(chunk, *claims):
             if batch.is_last:
                 to.store_opened()

@@ -62,14 +62,14 @@ def _lines(outcome: "Outcome") -> list[str]:
         paths = [f"  {path}" for path in outcome.converted[:20]]
         return [f"Would convert {files}: {outcome.reason}.", *paths]
     chunks = outcome.chunks_converted + outcome.chunks_reused
-    reused = f"  reused       {outcome.chunks_reused:,} of {counted(chunks, 'chunk')}"
+    if outcome.chunks_reused:
+        files = f"{outcome.chunks_converted:,} of {counted(chunks, 'chunk')}, from {files}"
     held = f"  A rollback holds {outcome.current} as current. End it with rollback --release."
     checks = f"  checks       {outcome.checks_reused:,} of {outcome.checks:,} reused"
     return [
         f"Published {outcome.version}: {counted(outcome.records or 0, 'record')} "
         f"in {outcome.seconds:.1f} s",
         f"  converted    {files}: {outcome.reason}",
-        *([reused] if outcome.chunks_reused else []),
         *([checks] if outcome.checks else []),
         f"  rejects      {outcome.statistics['rejected']:,}",
         f"  fingerprint  {outcome.fingerprint}",

@@ -27,7 +27,7 @@ class Place(NamedTuple):
     last: int | None = None
     """None while the rows from ``first`` on are still being read."""
     name: str | None = None
-    """For one row: its ``_id``, or its picture's file."""
+    """For one row: its id, or its picture's file."""
 
     def covers(self, other: "Place") -> bool:
         if self.last is None or other.last is None:

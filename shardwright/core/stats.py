@@ -6,7 +6,7 @@ twice.
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from shardwright.core import fields
@@ -49,6 +49,8 @@ class Stats:
     columns: list[dict[str, Any]] | None = None
     """The schema by which a table was read."""
     warnings: list[str] = dataclasses.field(default_factory=list)
+    schema_warnings: Sequence[str] = ()
+    """Those of the ``warnings`` that are about the whole input, and not about these rows."""
     left_out_columns: dict[str, str] = dataclasses.field(default_factory=dict)
     """The columns of the input that become no feature, each with the reason."""
     hint: str | None = None
@@ -75,6 +77,7 @@ class Stats:
             known = self.features.get(name)
             self.features[name] = _sum(name, known, more) if known else more
         self.columns = self.columns or other.columns
+        self.schema_warnings = self.schema_warnings or other.schema_warnings
         self.hint = self.hint or other.hint
         for option, others in other.sought.items():
             before = self.sought.get(option, [])

@@ -6,6 +6,11 @@ from collections.abc import Container, Iterable, Sequence
 from shardwright.core.errors import printable
 
 
+def with_stop(text: str) -> str:
+    """As the end of a sentence."""
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """``1 shard``, ``1,200 shards``."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

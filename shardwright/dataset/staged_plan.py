@@ -33,7 +33,7 @@ class StoredChunk:
     """Of its line in the plan."""
 
 
-class Content(NamedTuple):
+class ContentKey(NamedTuple):
     """What is known of a chunk that was cut by its content."""
 
     key: str
@@ -49,7 +49,7 @@ class PlannedChunk(NamedTuple):
     chunk: Chunk
     reused: ChunkResult | None = None
     """The result of an earlier run, whose files are staged already. The chunk is then not read."""
-    content: Content | None = None
+    content: ContentKey | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Header:
 
 
 def write(staging: Folder, header: Header, planned: Iterable[PlannedChunk]) -> None:
-    def line(chunk: Chunk, reused: ChunkResult | None, content: Content | None) -> object:
+    def line(chunk: Chunk, reused: ChunkResult | None, content: ContentKey | None) -> object:
         result = reused and results.to_json(reused)
         return [chunk.index, [span.to_json() for span in chunk.spans], result, content]
 
@@ -120,4 +120,6 @@ class StagedPlan:
 def _parsed(line: bytes) -> PlannedChunk:
     index, spans, result, content = json.loads(line)
     chunk = Chunk(index, tuple(map(Span.from_json, spans)))
-    return PlannedChunk(chunk, result and results.from_json(result), content and Content(*content))
+    return PlannedChunk(
+        chunk, result and results.from_json(result), content and ContentKey(*content)
+    )

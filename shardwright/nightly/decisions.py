@@ -16,7 +16,7 @@ from shardwright.dataset.description import READER_VERSION, READERS
 from shardwright.dataset.manifest import Manifest
 from shardwright.nightly import refusals
 from shardwright.nightly.checkups import Checked, Checkup
-from shardwright.nightly.new_version import Earlier
+from shardwright.nightly.new_version import EarlierVersions
 from shardwright.nightly.recipes import Recipe
 from shardwright.planning import file_changes, night_plan, reuse, reuse_index
 from shardwright.planning.chunking import Planning
@@ -88,7 +88,7 @@ class Decision:
     plan: reuse.Plan | None
     """None if nothing has changed."""
     read_last: Callable[[], LastVersion | None] = lambda: None
-    earlier: Earlier = dataclasses.field(default_factory=Earlier)
+    earlier: EarlierVersions = dataclasses.field(default_factory=EarlierVersions)
     outdated_version: str | None = None
     """The version whose schema is kept, if older readers have found it."""
 
@@ -208,8 +208,11 @@ def _after_earlier_nights(
             settings = settings.model_copy(update={"schema_from": folder(baseline).location})
         else:
             outdated = baseline
+    reading = ReadSettings(**settings.reading)
+    if plan and reading.typed and not reading.schema_from:
+        plan = reuse.Plan(plan.reason)  # The types must be found from all rows.
     keeps_classes = known and known.classes and known.options["target"] == settings.target
-    earlier = Earlier(
+    earlier = EarlierVersions(
         classes=latest if keeps_classes else None,
         baseline=baseline,
         damaged=newest.name if newest.manifest and newest.damaged else None,

@@ -66,8 +66,8 @@ class Gates(Settings):
         rejected = new.statistics["rejected"]
         total = new.records + new.statistics.get("duplicates", 0) + rejected
         if rejected > allowed(self.max_rejects, total):
-            share = f"{rejected:,} of {total:,} were rejected, which is {rejected / total:.1%}"
-            yield f"{share} (max_rejects {self.max_rejects})"
+            share = f", which is {rejected / total:.1%}" * self.max_rejects.endswith("%")
+            yield f"{rejected:,} of {total:,} were rejected{share} (max_rejects {self.max_rejects})"
         if old:
             yield from self._of_records(old.records, new.records)
             yield from self._of_schema(old, new)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 
 from shardwright.core.errors import ShardwrightError
-from shardwright.core.wording import counted, some
+from shardwright.core.wording import counted, some, with_stop
 from shardwright.dataset import (
     backups,
     checked_reading,
@@ -110,7 +110,7 @@ def telling_of_failure(root: Folder) -> Iterator[None]:
     except ShardwrightError as error:
         if not (runs := latest_runs(root)).last or not runs.failure:
             raise
-        raise type(error)(f"{str(error).removesuffix('.')}. Also, {runs.failure}") from None
+        raise type(error)(f"{with_stop(str(error))} Also, {runs.failure}") from None
 
 
 @contextlib.contextmanager
@@ -170,7 +170,7 @@ def _failure(outcome: Outcome) -> str | None:
     if outcome.status == "crashed":
         return f"{run} died and left no cause. It was killed, or its machine went down."
     verb = "was stopped by a gate" if outcome.status == "gated" else "failed"
-    return f"{run} {verb}: {(outcome.error or 'no cause is recorded').removesuffix('.')}."
+    return with_stop(f"{run} {verb}: {outcome.error or 'no cause is recorded'}")
 
 
 def _check_current(root: Folder, health: Health) -> None:

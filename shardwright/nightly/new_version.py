@@ -24,7 +24,7 @@ from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 
 
-class Earlier(NamedTuple):
+class EarlierVersions(NamedTuple):
     """The versions that a new one goes by. These are only names, as a manifest can be large."""
 
     classes: str | None = None
@@ -47,7 +47,7 @@ class NewVersion:
     version: str
     gates: Gates
     force: bool
-    earlier: Earlier
+    earlier: EarlierVersions
     basis: dict[str, Any]
     is_reusable: bool
     outdated_version: str | None

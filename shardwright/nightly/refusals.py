@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 
 from shardwright.core.errors import GateError
+from shardwright.core.wording import with_stop
 from shardwright.dataset import manifest, reject_counts, results, versions
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.results import ChunkResult
@@ -43,7 +44,7 @@ def of_dataset(
         status.replace(root, _figures_name(holder), [json.dumps(figures).encode()])
     if dataset.statistics["rejected"]:
         with contextlib.suppress(Exception):
-            said = f"One reject is {_example(found, run.staging).removesuffix('.')}. "
+            said = f"One reject is {with_stop(_example(found, run.staging))} "
         name = status.rejects_name(holder)
         try:
             status.replace(root, name, results.lines(manifest.REJECTS, found, run.staging))

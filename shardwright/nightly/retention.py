@@ -36,9 +36,8 @@ def locked(root: Folder) -> AbstractContextManager[Lock]:
 
 def _with_versions(root: Folder) -> versions.Found:
     if not (found := versions.examine(root)).pointer.versions:
-        raise ShardwrightError(
-            f"{root.location} has no versions. Name the output of a shardwright rebuild."
-        )
+        advice = "" if root.list(versions.RUNS) else " Name the output of a shardwright rebuild."
+        raise ShardwrightError(f"{root.location} has no versions.{advice}")
     return found
 
 

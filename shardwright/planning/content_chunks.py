@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from shardwright.core import checksums
 from shardwright.core.chunk import InputFile, Span
 from shardwright.core.errors import ShardwrightError
-from shardwright.dataset.staged_plan import Content
+from shardwright.dataset.staged_plan import ContentKey
 from shardwright.planning import chunking
 from shardwright.planning.sound_files import Spread
 from shardwright.sources import row_hashes
@@ -61,7 +61,7 @@ def layout(file: InputFile, reader: Reader) -> str | None:
 
 def cut(
     layouts: Mapping[InputFile, str], size: int, reader: Reader, spread: Spread
-) -> dict[InputFile, list[tuple[Span, Content]]]:
+) -> dict[InputFile, list[tuple[Span, ContentKey]]]:
     """The chunks of each file."""
     spacing = max(1, size // _MARKS_A_CHUNK)
     stretches = [stretch for file in layouts for stretch in _stretches(file)]
@@ -124,8 +124,8 @@ def _edges(marks: Sequence[Mark], size: int) -> list[Mark]:
 
 def _chunk(
     file: InputFile, layout: str, size: int, start: Mark, stop: Mark
-) -> tuple[Span, Content]:
+) -> tuple[Span, ContentKey]:
     facts = [layout, start.offset == 0, *row_hashes.between(start, stop)]
     key = checksums.Checksum(json.dumps(facts).encode()).hexdigest()
     span = Span(file, start.offset, stop.offset, row=start.row)
-    return span, Content(key, start.offset, start.row, size)
+    return span, ContentKey(key, start.offset, start.row, size)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shardwright.core.chunk import Chunk, InputFile, Span
 from shardwright.core.wording import some
-from shardwright.dataset.staged_plan import Content, PlannedChunk
+from shardwright.dataset.staged_plan import ContentKey, PlannedChunk
 from shardwright.planning import chunking, content_chunks, reuse, reused_chunks
 from shardwright.planning.chunking import Planning
 from shardwright.planning.reused_chunks import LastVersion, Reused, ShardCheck
@@ -23,7 +23,7 @@ class _Draft(NamedTuple):
     """A chunk that has no index yet."""
 
     spans: tuple[Span, ...]
-    content: Content | None = None
+    content: ContentKey | None = None
     old: int | None = None
     """The chunk of the last version that it is the same as."""
 
@@ -41,7 +41,7 @@ def plan(
     sound = check.sound(chunk for group in decided.reused.values() for chunk in group.chunks)
     groups = {at: group for at, group in decided.reused.items() if sound.issuperset(group.chunks)}
 
-    cut: dict[InputFile, list[tuple[Span, Content]]] = {}
+    cut: dict[InputFile, list[tuple[Span, ContentKey]]] = {}
     warnings: list[str] = []
     if reader:
         changed = [files[at] for at in reuse.Plan("", groups).converted(files)]
@@ -78,7 +78,7 @@ def plan(
 
 def _cut_by_content(
     files: Sequence[InputFile], earlier: int | None, planning: Planning, reader: Reader
-) -> tuple[dict[InputFile, list[tuple[Span, Content]]], list[str]]:
+) -> tuple[dict[InputFile, list[tuple[Span, ContentKey]]], list[str]]:
     size = content_chunks.mean_size(planning.files, planning.shard_size, earlier)
     large = [file for file in files if content_chunks.is_large(file, size)]
     layouts = {file: found for file in large if (found := content_chunks.layout(file, reader))}

@@ -43,17 +43,17 @@ class Build(NamedTuple):
     started: float
 
 
-class Earlier(NamedTuple):
+class EarlierRun(NamedTuple):
     run: Run
     build: Build
     entries: list[str]
 
 
-def request_key(basis: Any, files: Sequence[InputFile]) -> str:
-    """``basis`` is all but the input and the libraries that decides the records, as JSON."""
+def request_key(declared: Any, files: Sequence[InputFile]) -> str:
+    """``declared`` is all but the input and the libraries that decides the records, as JSON."""
     libraries = {name: importlib.metadata.version(name) for name in _LIBRARIES}
     inputs = ([file.path, file.size] for file in files)
-    return _key([basis, description.versions() | libraries], inputs)
+    return _key([declared, description.versions() | libraries], inputs)
 
 
 def plan_key(planned: Sequence[PlannedChunk], storage: Storage) -> str | None:
@@ -85,7 +85,7 @@ def _key(*lists: Iterable[Any]) -> str:
     return checksum.hexdigest()
 
 
-def earlier_runs(run: Run, outputs: Iterable[str]) -> list[Earlier]:
+def earlier_runs(run: Run, outputs: Iterable[str]) -> list[EarlierRun]:
     """Those that have stored work in ``outputs``."""
     found = []
     for output in outputs:
@@ -94,12 +94,12 @@ def earlier_runs(run: Run, outputs: Iterable[str]) -> list[Earlier]:
             entry = stored_work.read(other.staging, BUILD) if name.endswith("/") else None
             if entry:
                 entries = stored_work.names(other.staging.list())
-                found.append(Earlier(other, Build(*entry.content), entries))
+                found.append(EarlierRun(other, Build(*entry.content), entries))
     return found
 
 
 def adopt(
-    earlier: Earlier, run: Run, passes: Sequence[str], spread: Spread
+    earlier: EarlierRun, run: Run, passes: Sequence[str], spread: Spread
 ) -> tuple[dict[int, results.ChunkResult], set[str]]:
     """Copies sound work into ``run``. Gives the chunks' results, and the ``passes`` that are done.
 

@@ -15,7 +15,7 @@ import pydantic
 from shardwright.core.stats import Stats
 from shardwright.dataset import results
 from shardwright.dataset.results import ChunkResult
-from shardwright.dataset.staged_plan import Content, StagedPlan
+from shardwright.dataset.staged_plan import ContentKey, StagedPlan
 from shardwright.dataset.statistics.summary import Summary
 from shardwright.storage.folders import Folder
 
@@ -28,9 +28,9 @@ class ChunkEntry(pydantic.BaseModel):
     files: list[int]
     """Indexes in the manifest's inputs."""
     stats: Stats
-    """Without the columns, which the manifest has."""
+    """Without the schema, which the manifest has, and the warnings of the night that found it."""
     first_reject: str | None
-    content: Content | None
+    content: ContentKey | None
 
 
 class Index(pydantic.BaseModel):
@@ -68,7 +68,7 @@ def lines(
         entries.append(
             ChunkEntry(
                 files=[span.file.index for span in chunk.spans],
-                stats=dataclasses.replace(Stats.total(r.stats for r in own), columns=None),
+                stats=_without_schema(Stats.total(result.stats for result in own)),
                 first_reject=next(filter(None, (result.first_reject for result in own)), None),
                 content=content,
             )
@@ -81,6 +81,12 @@ def lines(
             yield _LINE % (index, b"classes", line.rstrip())
         if summarized := [result for result in own if result.summary]:
             yield _LINE % (index, b"summary", _summary(summarized, staging).rstrip())
+
+
+def _without_schema(stats: Stats) -> Stats:
+    of_schema = set(stats.schema_warnings)
+    own = [warning for warning in stats.warnings if warning not in of_schema]
+    return dataclasses.replace(stats, columns=None, warnings=own, schema_warnings=())
 
 
 def _summary(own: Sequence[ChunkResult], staging: Folder) -> bytes:

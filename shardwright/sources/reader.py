@@ -48,6 +48,8 @@ class Reader:
     """In place of ``opener``, for the files that an input consists of or names."""
     suspects: Sequence[Place] = ()
     """Where workers have died. Those rows come in smaller batches, to tell which is at fault."""
+    id: str | None = None
+    """The field by which such a row is named, if not ``_id``."""
 
     def limit(self, files: Sequence[InputFile], count: int) -> list[InputFile]:
         """The files, or heads of files, that hold the first ``count`` rows."""
@@ -133,7 +135,7 @@ class Reader:
                 with self.open(span.file) as source:
                     found = self._read_span(source, span, span.start + skipped, claims)
                     batches = (_batch(id, next(numbers), source, *each) for each in found)
-                    yield from _noting_places(batches, source, span)
+                    yield from self._noting_places(batches, source, span)
             if claims.refused:
                 break
             shift += size
@@ -141,6 +143,29 @@ class Reader:
             claims.shift = 0
             claims.take(max(1, chunk.size))  # A tracker wants to hear that nothing is left.
         yield Batch.closing(id, next(numbers), ends_chunk)
+
+    def _noting_places(
+        self, batches: Iterable[Batch], source: Source, span: Span
+    ) -> Iterator[Batch]:
+        """All later steps take a batch before the next is read, so its place is the worker's."""
+        path, measure = source.file.path, source.measure
+        reading = Place(path, measure, span.start if measure == "offset" else span.row)
+        with activity.at(reading):
+            for batch in batches:
+                if len(positions := batch.ids.positions):
+                    first, last = int(positions[0]), int(positions[-1])
+                    name = self._name(batch) if self.suspects and first == last else None
+                    activity.note(Place(path, measure, first, last, name))
+                    reading = Place(path, measure, last)
+                yield batch
+                activity.note(reading)
+
+    def _name(self, batch: Batch) -> str | None:
+        """That of a batch's one row, as a list for ``--exclude`` would have it."""
+        field = self.id or keys.DEFAULT_KEY
+        if (value := keys.of_field(batch.rows, field)[0]) is not None:
+            return f"{field} {value[:200]}"
+        return f"{batch.ids.names[0]}" if batch.ids.names and batch.ids.names[0] else None
 
     def _read_span(
         self, source: Source, span: Span, start: int, claims: "_Claims"
@@ -188,22 +213,6 @@ class Reader:
         with explaining(file.path), contextlib.closing(opener(file.path)) as stream:
             source = registry.pick(file, stream, self.options)
             yield source(file, stream, self.options, self.side_opener or self.opener)
-
-
-def _noting_places(batches: Iterable[Batch], source: Source, span: Span) -> Iterator[Batch]:
-    """All later steps take a batch before the next is read, so its place is the worker's."""
-    start = span.start if source.measure == "offset" else span.row
-    reading = Place(source.file.path, source.measure, start)
-    with activity.at(reading):
-        for batch in batches:
-            if len(positions := batch.ids.positions):
-                first, last, name = int(positions[0]), int(positions[-1]), None
-                if first == last:
-                    name = batch.ids.names[0] if batch.ids.names else keys.name(batch.rows, 0)
-                reading = reading._replace(first=last)
-                activity.note(Place(*reading[:2], first, last, None if name is None else str(name)))
-            yield batch
-            activity.note(reading)
 
 
 def _cut_at(suspect: Place, parts: Iterable[Rows]) -> Iterator[Rows]:

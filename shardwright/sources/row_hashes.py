@@ -20,7 +20,7 @@ class Mark(NamedTuple):
     row: int
     total: int = 0
     """Of their hashes."""
-    moment: int = 0
+    weighted: int = 0
     """Of each hash times its offset. This tells a change of their order."""
     rank: float = 0
     """The row's own hash, for each of its bytes. A chunk begins where that is least."""
@@ -30,15 +30,15 @@ class Mark(NamedTuple):
         return self._replace(
             row=self.row - first.row + proven.row,
             total=(self.total + proven.total) % _MODULUS,
-            moment=(self.moment + proven.moment) % _MODULUS,
+            weighted=(self.weighted + proven.weighted) % _MODULUS,
         )
 
 
 def between(start: Mark, stop: Mark) -> tuple[int, int, int]:
     """Identifies the rows between two marks, wherever in a file they stand."""
     total = (stop.total - start.total) % _MODULUS
-    moment = (stop.moment - start.moment - start.offset * total) % _MODULUS
-    return stop.offset - start.offset, total, moment
+    weighted = (stop.weighted - start.weighted - start.offset * total) % _MODULUS
+    return stop.offset - start.offset, total, weighted
 
 
 def scan(source: Source, start: int, stop: int, row: int | None, spacing: int) -> list[Mark]:
@@ -48,7 +48,7 @@ def scan(source: Source, start: int, stop: int, row: int | None, spacing: int) -
     at ``start``. Without it the first row is a guess, and no mark is given if there is none.
     """
     marks: list[Mark] = []
-    total = moment = 0
+    total = weighted = 0
     for offset, number, rows in source.stored_rows(start, row):
         sizes = np.fromiter(map(len, rows), np.uint64, len(rows))
         offsets = sizes.cumsum() - sizes + np.uint64(offset)
@@ -60,12 +60,12 @@ def scan(source: Source, start: int, stop: int, row: int | None, spacing: int) -
             own, ranks = offsets[low:high], hashes / sizes[low:high]
             products = hashes * own
             for at in _least_of_each(own // np.uint64(spacing), ranks):
-                sums = total + int(hashes[:at].sum()), moment + int(products[:at].sum())
+                sums = total + int(hashes[:at].sum()), weighted + int(products[:at].sum())
                 _add(marks, Mark(int(own[at]), number + low + at, *sums, float(ranks[at])), spacing)
-            total, moment = total + int(hashes.sum()), moment + int(products.sum())
+            total, weighted = total + int(hashes.sum()), weighted + int(products.sum())
         if high < len(rows):
-            return [*marks, Mark(int(offsets[high]), number + high, total, moment)]
-    return marks and [*marks, Mark(source.file.extent, 0, total, moment)]
+            return [*marks, Mark(int(offsets[high]), number + high, total, weighted)]
+    return marks and [*marks, Mark(source.file.extent, 0, total, weighted)]
 
 
 def _least_of_each(groups: NDArray[np.uint64], ranks: NDArray[np.float64]) -> Iterator[int]:

@@ -9,7 +9,7 @@ import random
 import bson
 import pytest
 
-from pipelines import spreading
+from pipelines import cli, spreading
 from shardwright.dataset import results
 from shardwright.tools import verification
 from tests.helpers import picture, product, raw_records
@@ -138,3 +138,40 @@ def test_a_file_that_cannot_be_cut_is_named_and_reused_whole(tmp_path, rebuild):
     (tmp_path / "b.csv").write_text("x\n1\n")
     outcome = rebuild(recipe, 'reuse = "chunks"')
     assert (outcome.reused, outcome.records, outcome.warnings) == (1, 501, [])
+
+
+TABLE = """
+pipeline = "table"
+inputs = "a.jsonl"
+output = "root"
+reuse = "chunks"
+shard_size = 9000
+"""
+
+
+def write_lines(tmp_path, documents):
+    lines = (json.dumps({"_id": n, "text": "x" * 200, **each}) for n, each in documents.items())
+    (tmp_path / "a.jsonl").write_text("\n".join(lines))
+
+
+def test_a_night_that_finds_the_types_afresh_reads_all_rows(tmp_path, rebuild):
+    documents = {n: {"late": n} if n > 60 else {} for n in range(90)}
+    write_lines(tmp_path, documents)
+    rebuild(TABLE)
+    rebuild(TABLE, 'where = "_id>=2"')
+    assert cli.main(["rollback", str(tmp_path / "root")]) == 0
+    del documents[5]
+    write_lines(tmp_path, documents)
+    version = rebuild(TABLE, 'where = "_id>=2"').version
+    columns = described(tmp_path / "root" / "versions" / version).columns
+    assert [column["name"] for column in columns] == ["_id", "late", "text"]
+
+
+def test_a_warning_about_the_types_does_not_outlast_its_row(tmp_path, rebuild):
+    documents = {n: {"x": n or "oops"} for n in range(90)}
+    write_lines(tmp_path, documents)
+    assert "oops" in rebuild(TABLE).warnings[0]
+    del documents[0]
+    write_lines(tmp_path, documents)
+    outcome = rebuild(TABLE)
+    assert outcome.chunks_reused and not outcome.warnings

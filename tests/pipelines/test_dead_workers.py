@@ -72,7 +72,9 @@ def test_a_record_that_always_kills_is_named_and_can_be_left_out(tmp_path, dump,
     assert result.returncode == 1 and not (tmp_path / "out").exists()
     error = result.stderr.splitlines()[-1]
     assert error.startswith(f"shardwright: error: {dump}: offset ")
-    assert " (17): a worker was killed by SIGSEGV on this record, in each of 3 attempts" in error
+    assert (
+        " (_id 17): a worker was killed by SIGSEGV on this record, in each of 3 attempts" in error
+    )
     (tmp_path / "bad.txt").write_text("17\n")
     assert json.loads(run(*command, "--exclude=bad.txt").stdout)["records"] == 58
 
@@ -80,10 +82,15 @@ def test_a_record_that_always_kills_is_named_and_can_be_left_out(tmp_path, dump,
 def test_a_record_that_always_stalls_is_named(tmp_path, run):
     (tmp_path / "a.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(1000, 1400)))
     result = run(
-        "table", "a.csv", "--workers=2", "--map-batches=steps.py:stalls", "--stall-timeout=1"
+        "table",
+        "a.csv",
+        "--id=n",
+        "--workers=2",
+        "--map-batches=steps.py:stalls",
+        "--stall-timeout=1",
     )
     assert result.returncode == 1
-    assert "a.csv: row 236: a worker stalled for 1 s on this record" in result.stderr
+    assert "a.csv: row 236 (n 1234): a worker stalled for 1 s on this record" in result.stderr
 
 
 def test_a_slow_function_that_gets_on_is_no_stall(dump, run):

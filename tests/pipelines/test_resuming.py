@@ -233,3 +233,26 @@ def test_a_build_resumes_in_a_bucket(bucket, tmp_path, dump, build, cutter):
     assert set(bucket.names()) == {"dump.bson", *(f"out/{name}" for name in resumed.files)}
     assert resumed.fingerprint == build(dump, max_rejects="50%").fingerprint
     assert not verification.verify(options["output"]).problems
+
+
+def test_a_pipeline_with_a_side_branch_stores_nothing(tmp_path, dump, runner, cutter):
+    @beam.ptransform_fn
+    def branching(begin):
+        batches = begin | Read(dump)
+        _ = batches | beam.combiners.Count.Globally()
+        return batches | WriteDataset(tmp_path / "out")
+
+    assert launcher.run(branching()).records == 50 and not cutter.converted
+
+
+def test_the_options_of_a_read_count_although_a_later_step_has_the_same(tmp_path, runner, cutter):
+    documents = [{"img": picture(n), "a": n, "b": -n} for n in range(10)]
+    dump, runner.workers = write_dump(tmp_path / "a.bson", documents), 2
+
+    def build(column):
+        read = Read(dump, feature=["img", f"y={column}"])
+        steps = read | ExtractImages(image="img", feature=["y"])
+        return launcher.run(steps | WriteDataset(tmp_path / "out"))
+
+    cutter.cut_off(lambda: build("a"), room=1)
+    assert build("b").features["y"].range == (-9, 0)

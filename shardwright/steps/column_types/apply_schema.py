@@ -44,6 +44,7 @@ class ApplySchema:
         result, kept = Result(None), rows.within_limit
         result.observed.columns = self._described
         warnings = result.observed.warnings = list(self._schema.warnings)
+        result.observed.schema_warnings = self._schema.warnings
         columns = {}
         for column in self._schema.columns:
             cells = rows.cells(column.path).keep(kept)
