@@ -33,6 +33,8 @@ from shardwright.core.errors import Failure
 # Less input than this for each worker is done before more workers would have paid off.
 _BYTES_A_WORKER = 16_000_000
 _SECONDS_TO_END = 5
+# So that a build needs no room in the system's temporary folder. macOS has no such folder.
+_SHARED_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -68,8 +70,9 @@ class LocalRunner:
         if work:
             workers = min(len(work), self.parallelism(sum(work)))
         task = engine.Task.of(pipeline, workers, self._shows_prints)
-        with tempfile.TemporaryFile(buffering=0) as file:
+        with tempfile.TemporaryFile(dir=_SHARED_MEMORY) as file:
             file.write(bytes(activity.file_size(workers)))
+            file.flush()
             slots = activity.slots(file.fileno())
             with _Engine(file.fileno()) as started, Progress(sum(work)) as progress:
                 try:
