@@ -221,12 +221,13 @@ def has_work(root: Folder, name: str) -> bool:
 
 
 def abandoned(root: Folder) -> list[str]:
-    """The unlisted folders in ``versions/`` that hold a run's staged work. Oldest first.
+    """The unlisted folders in ``versions/`` that hold staged work, or no dataset. Oldest first.
 
     That of a run which is still going is among them, so only the lock's holder may go by this.
     """
     listed = read(root).names
-    return [name for name in folders(root) if name not in listed and has_work(root, name)]
+    unlisted = (name for name in folders(root) if name not in listed)
+    return [n for n in unlisted if has_work(root, n) or manifest.NAME not in within(root, n).list()]
 
 
 def folder_of(root: Folder, name: str) -> Folder:

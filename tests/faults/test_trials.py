@@ -82,6 +82,8 @@ def trials(count):
             source = deal(SOURCES_OF.get(scenario, tuple(SOURCES)))
             names = tuple(deal(each, form) for each in choices)
             count -= len(names)
+            if source == "mongodb" and len(names) > 1 and scenario in BUILDS:
+                scenario = "first_night"  # Only a night stores its work on a live collection.
             yield Trial(next(numbers), source, scenario, names)
 
 
@@ -181,7 +183,8 @@ class Course:
         return found
 
     def _has_left_work(self, found):
-        return found != self._job.new and any(path.is_file() for path in self._staged())
+        sizes = (path.stat().st_size for path in self._staged() if path.is_file())
+        return found != self._job.new and any(sizes)
 
     def _staged(self):
         return [Path(self._job.place.output, name) for name in self._job.staged()]
