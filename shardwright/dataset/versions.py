@@ -141,10 +141,10 @@ def examine(root: Folder) -> Found:
     copy = None
     with contextlib.suppress(DamagedError):
         copy = read_copy(root)
-    present, has_pointer = folders(root), _has_pointer(root)
+    present, is_there = folders(root), has_pointer(root)
     # There never was a version, or the output has been emptied for a fresh start.
     is_new = not present or (copy is not None and not copy.versions)
-    if not has_pointer and (is_new or manifest.NAME in root.list()):
+    if not is_there and (is_new or manifest.NAME in root.list()):
         return Found(Pointer())
     if not (present or copy):
         raise DamagedError(
@@ -156,7 +156,7 @@ def examine(root: Folder) -> Found:
     for name in later:
         if not (copy and has_work(root, name)) and (version := _recovered(root, name)):
             pointer = pointer.with_version(version, now())
-    if not (pointer.versions or has_pointer):
+    if not (pointer.versions or is_there):
         return Found(pointer)
     return Found(pointer, True, problem, is_guessed=not copy)
 
@@ -190,7 +190,7 @@ def _parsed(root: Folder, name: str, content: dict[str, Any]) -> Pointer:
     raise checked_json.damaged(root, name)
 
 
-def _has_pointer(root: Folder) -> bool:
+def has_pointer(root: Folder) -> bool:
     try:
         root.open(POINTER).close()
     except (FileNotFoundError, NotADirectoryError):

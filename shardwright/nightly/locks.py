@@ -82,12 +82,16 @@ class Lock:
         self.root.sync([name[: name.rfind("/") + 1]])
 
     def replace_pointer(self, pointer: versions.Pointer) -> None:
-        """The copies come first, so that none is ever older than the pointer."""
+        """The copies come first, so that none is older than the pointer.
+
+        The first pointer comes before its copy, or a kill between them would look like its loss.
+        """
         for version in pointer.in_use:
             folder = versions.within(self.root, version)
             for name, parts in backups.lacking(self.root, version, folder):
                 self.replace(name, parts)
-        for name in backups.POINTER, versions.POINTER:
+        names = [backups.POINTER, versions.POINTER]
+        for name in names if versions.has_pointer(self.root) else reversed(names):
             self.replace(name, [pointer.to_bytes()])
         backups.delete_all_but(self.root, pointer.in_use)
 
