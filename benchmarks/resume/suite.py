@@ -8,7 +8,7 @@ import time
 
 from benchmarks import inputs
 from benchmarks.bench import PRODUCTS, ROWS, Bench
-from benchmarks.measure import SHARDWRIGHT, measure, print_table
+from benchmarks.measure import SHARDWRIGHT, Measurement, measure, print_table
 from shardwright.dataset import manifest
 from shardwright.storage import Storage
 
@@ -29,7 +29,10 @@ def run(bench: Bench) -> None:
 
 def _compare(bench: Bench, title: str, *arguments: str) -> None:
     command = [SHARDWRIGHT, *arguments, "-o", str(bench.output)]
-    unbroken, expected = measure("unbroken", command), _take_fingerprint(bench)
+    unbroken, started = measure("unbroken", command), time.monotonic()
+    (output := Storage().folder(bench.output)).sync([*output.list(), ""])
+    synced = Measurement("a sync of its files, as a night makes", time.monotonic() - started, 0, 0)
+    expected = _take_fingerprint(bench)
     os.sync()
     with subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True) as killed:
         time.sleep(unbroken.seconds * _SHARE)
@@ -37,7 +40,7 @@ def _compare(bench: Bench, title: str, *arguments: str) -> None:
     resumed = measure(f"after a kill at {_SHARE:.0%}", command)
     if _take_fingerprint(bench) != expected:
         raise SystemExit("the resumed build gave another dataset")
-    print_table(title, [unbroken, resumed], ours=unbroken)
+    print_table(title, [unbroken, resumed, synced], ours=unbroken)
 
 
 def _take_fingerprint(bench: Bench) -> str:
