@@ -154,7 +154,7 @@ def _build(
 
     def plan(planning: Planning) -> list[PlannedChunk]:
         chunks, warnings = decision.chunks(planning, STORAGE, recipe.nightly.reuse == "chunks")
-        outcome.warnings += [each for each in warnings if each not in outcome.warnings]
+        outcome.warnings += warnings
         _note_chunks(outcome, chunks, len(decision.files))
         return chunks
 

@@ -6,9 +6,13 @@ from collections.abc import Container, Iterable, Sequence
 from shardwright.core.errors import printable
 
 
+def has_stop(text: str) -> bool:
+    return text.endswith((".", "?"))
+
+
 def with_stop(text: str) -> str:
     """As the end of a sentence."""
-    return text if text.endswith((".", "?")) else f"{text}."
+    return text if has_stop(text) else f"{text}."
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

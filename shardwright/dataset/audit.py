@@ -8,7 +8,7 @@ from shardwright.core.errors import CountError, ShardwrightError, WrongGuessErro
 from shardwright.core.options import allowed
 from shardwright.core.stats import Stats
 from shardwright.core.step import REASON_MARK
-from shardwright.core.wording import counted, some
+from shardwright.core.wording import counted, has_stop, some, with_stop
 from shardwright.dataset.results import SORTED, ChunkResult, named
 from shardwright.sources import coverage
 
@@ -63,7 +63,7 @@ def check_rejects(records: int, stats: Stats, max_rejects: str, example: str | N
         raise ShardwrightError(
             f"{counted(rejected, 'reject')} beside {counted(records, 'record')} "
             f"({rejected / (records + rejected):.1%}) is past --max-rejects {max_rejects}, "
-            f"so nothing was published. One is {example}{'' if _has_stop(example) else '.'} "
+            f"so nothing was published. One is {with_stop(str(example))} "
             "Raise --max-rejects to build without them and have them all listed."
         )
 
@@ -87,14 +87,10 @@ def nothing_to_write(stats: Stats, reject: str | None, paths: list[str]) -> Shar
         cause = f"none of {documents} has any value"
     else:
         cause = "there are no documents"
-    advice = "" if _has_stop(cause) else ". Check the input."
+    advice = "" if has_stop(cause) else ". Check the input."
     source = f" from {some(paths)}" if paths else ""
     return ShardwrightError(f"no records to write{source}: {cause}{advice}")
 
 
 def _filter(reason: str) -> str:
     return reason if reason.startswith("--") else f"the filter {reason!r}"
-
-
-def _has_stop(text: str | None) -> bool:
-    return bool(text and text.endswith((".", "?")))

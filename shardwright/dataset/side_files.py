@@ -9,6 +9,7 @@ import pydantic
 
 from shardwright.core import checksums
 from shardwright.core.errors import ShardwrightError
+from shardwright.dataset.stored_work import ChecksummedFile
 from shardwright.storage.folders import Folder
 
 # Files are opened and deleted by these names, so none may lead out of the dataset's folder.
@@ -24,14 +25,12 @@ class SideFile(pydantic.BaseModel):
 
 
 def write(folder: Folder, name: str, items: Iterable[pydantic.BaseModel]) -> SideFile:
-    checksum, lines = checksums.Checksum(), 0
-    with folder.create(name) as file:
+    lines = 0
+    with ChecksummedFile(folder, name) as file:
         for item in items:
-            line = json.dumps(item.model_dump()).encode() + b"\n"
-            file.write(line)
-            checksum.update(line)
+            file.write(json.dumps(item.model_dump()).encode() + b"\n")
             lines += 1
-    return SideFile(name=name, lines=lines, checksum=checksum.hexdigest())
+    return SideFile(name=name, lines=lines, checksum=file.described().checksum)
 
 
 def read(folder: Folder, described: SideFile) -> list[bytes]:
