@@ -59,6 +59,12 @@ class StoreError(ShardwrightError):
     is_final = False
 
 
+class LostJobError(ShardwrightError):
+    """A cluster's job is not known to have ended, so nothing that it has staged may be deleted."""
+
+    is_final = False
+
+
 class ReadError(Exception):
     """The rest of a file cannot be read. Whoever opened the file adds its name."""
 

@@ -1,0 +1,32 @@
+"""Asks a cluster about a job, through the short outages that any service has."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from shardwright.core.errors import LostJobError
+
+# Longer than a JobManager takes to fail over, and than a quota of requests a minute lasts.
+SECONDS_OF_PATIENCE = 600.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
+_Answer = TypeVar("_Answer")
+
+
+def patiently(ask: Callable[[], _Answer], job: str) -> _Answer:
+    """Repeats ``ask`` with backoff until it does not raise, or raises `LostJobError`.
+
+    ``job`` says where the user can look, as in "the Flink job at http://...".
+    """
+    deadline, pause = time.monotonic() + SECONDS_OF_PATIENCE, _FIRST_PAUSE
+    while True:
+        try:
+            return ask()
+        except Exception as error:
+            if (left := deadline - time.monotonic()) <= 0:
+                cause = str(error).strip().partition("\n")[0] or type(error).__name__
+                raise LostJobError(
+                    f"there is no news of {job} ({cause}). It may still be running and publish, "
+                    "so its files are kept. Look at it there before you build again."
+                ) from error
+        time.sleep(min(pause, left))
+        pause = min(2 * pause, _LONGEST_PAUSE)
