@@ -130,7 +130,7 @@ class Attempt:
         workers = earlier.build.workers if earlier else self._runner.parallelism(listing.size)
         spread = SpreadOver(self._runner, run)
         planned = plan(Planning(listing.files, to.shard_size, workers, run.staging, spread))
-        if key and (plan_key := resuming.plan_key(planned, run.storage)):
+        if key and (plan_key := resuming.plan_key(planned)):
             build = Build(key, plan_key, workers, exact, started)
             if earlier:
                 planned = self._resume(earlier, build, planned)

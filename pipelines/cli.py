@@ -17,6 +17,7 @@ from pipelines import commands, flags
 from pipelines.terminal import DEBUG
 from shardwright.core import addresses
 from shardwright.core.errors import Failure, ShardwrightError
+from shardwright.storage import clients, s3_options
 
 
 def parsers() -> tuple[flags.Parser, dict[str, flags.Parser]]:
@@ -37,6 +38,8 @@ def parsers() -> tuple[flags.Parser, dict[str, flags.Parser]]:
             allow_abbrev=False,
         )
         module.add_arguments(parser)
+        if getattr(module, "TAKES_S3_FLAGS", False):
+            flags.add_s3_flags(parser)
         parser.add_argument("--json", action="store_true", help="print the result as JSON")
         parser.set_defaults(run=module.run, takes_beam_flags=beam)
     return top, choices.choices
@@ -87,7 +90,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv is None:
             sys.argv[1:] = given  # Beam reads it wherever it makes options without flags.
         arguments = _parse(given)
-        result: commands.Result = arguments.run(arguments)
+        with clients.using(s3_options.client_arguments(vars(arguments))):
+            result: commands.Result = arguments.run(arguments)
         if shown := json.dumps(result.data, indent=2) if arguments.json else result.text:
             print(shown, flush=True)
         if result.error:

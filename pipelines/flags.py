@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar, get_origin
 
 from shardwright.core.errors import UsageError
 from shardwright.core.options import Settings
+from shardwright.storage import s3_options
 
 _Settings = TypeVar("_Settings", bound=Settings)
 _SHORT = {"output": ["-o"]}
@@ -59,6 +60,14 @@ def add_plan(parser: Parser) -> None:
 
     text = "write nothing, and show the files, the schema, the first records and an estimate"
     parser.add_argument("--plan", action=Plan, nargs=0, default=False, help=text)
+
+
+def add_s3_flags(parser: Parser) -> None:
+    """Beam's, for a command that runs no pipeline."""
+    group = parser.add_argument_group("another S3 store or login, as for a build")
+    for name in s3_options.ARGUMENTS:
+        group.add_argument(f"--{name}", metavar=name.rpartition("_")[2].upper())
+    group.add_argument(f"--{s3_options.DISABLE_SSL}", action="store_true")
 
 
 def to_settings(model: type[_Settings], arguments: argparse.Namespace) -> _Settings:

@@ -37,13 +37,18 @@ def look(
     rows: Any = None,
 ) -> Preview:
     """``steps`` are those between `Read` and `WriteDataset`. ``rows`` stand in for files."""
-    read = ReadChunks.of(ReadSettings(**settings.reading), Destination())
+    reading = ReadSettings(**settings.reading)
+    places = [
+        *reading.inputs * (rows is None),
+        *reading.exclude,
+        *reading.join,
+        reading.image_root or "",
+    ]
+    storage = commands.storage_for(places, beam_flags)
+    read = ReadChunks.of(reading, Destination(), storage)
     request = read.request
     if (request.limit or 0) > preview.ROWS:  # Finding its last row would take long.
         request = dataclasses.replace(request, limit=None)
-    storage = commands.storage_for(
-        [*request.patterns, *read.selector.side_files, request.options.image_root or ""], beam_flags
-    )
     with tempfile.TemporaryDirectory() as temporary:
         scratch = storage.folder(temporary)
         if rows is not None:
@@ -59,7 +64,7 @@ def look(
                 *selecting,
                 *_casting(read, settings, batches, selecting, storage),
                 *steps,
-                *_last_steps(settings),
+                *_last_steps(settings, storage),
             ],
             settings.compression,
             settings.limit,
@@ -93,12 +98,12 @@ def _casting(
         yield LoadPictures(options, storage.open)
 
 
-def _last_steps(settings: BuildSettings) -> list[Step]:
+def _last_steps(settings: BuildSettings, storage: Storage) -> list[Step]:
     """Those of `WriteDataset` that decide which records there are."""
     target = settings.target or ""
     steps: list[Step] = [DropUnlabelled(target)] if settings.drop_unlabelled else []
     steps.append(Encode(settings.target))
     if settings.classes:
-        known = set(map(str, class_lists.read(settings.classes, target).values))
+        known = set(map(str, class_lists.read(settings.classes, target, storage).values))
         steps.append(RejectUnknownLabels(known, target, settings.classes))
     return steps

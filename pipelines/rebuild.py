@@ -107,7 +107,7 @@ def _work(
         outcome.warnings += feeds.of_new_dataset(dataset)
         _note_dataset(outcome, dataset)
         if stored_checks.INDEX in dataset.extras:
-            folder = versions.within(lock.root, version)
+            folder = versions.folder_of(lock.root, version)
             outcome.checks, outcome.checks_reused = stored_checks.counts(folder)
     else:
         outcome.status = "unchanged"

@@ -36,6 +36,12 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+@pytest.fixture(autouse=True)
+def _impatient(monkeypatch):
+    """In this process, a store that is not there is given up on at once."""
+    monkeypatch.setattr("shardwright.storage.object_store.SECONDS_IN_DOUBT", 0.5)
+
+
 @pytest.fixture
 def runner(monkeypatch):
     """Has every job run inside this process, with one worker."""

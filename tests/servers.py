@@ -1,4 +1,4 @@
-"""Servers on loopback: moto for S3, gcp-storage-emulator for Cloud Storage, and a real mongod."""
+"""Servers on loopback: SeaweedFS and moto for S3, an emulator of Cloud Storage, and mongod."""
 
 import contextlib
 import dataclasses
@@ -17,9 +17,13 @@ import uuid
 
 import pytest
 
-_PROGRAMS = {
-    "s3": "from moto.server import main; main(['-H', '127.0.0.1', '-p', '{port}'])",
-    "gs": "import gcp_storage_emulator.server as s; s.Server('127.0.0.1', {port}, True).run()",
+from shardwright.storage import clients, object_store
+from tests import seaweedfs
+from tests.proxy import Proxy
+
+_ARGUMENTS = {
+    "s3": ["-m", "moto.server", "-H", "127.0.0.1", "-p"],
+    "gs": [os.path.join(os.path.dirname(__file__), "gcs_emulator.py")],
 }
 
 
@@ -63,19 +67,28 @@ class Meter(socketserver.ThreadingTCPServer):
             target.shutdown(socket.SHUT_WR)
 
 
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def wait_for(port, process, name):
+    while True:
+        assert process.poll() is None, f"the {name} server did not start"
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.1)
+
+
 @contextlib.contextmanager
 def running(name, command_for):
     """Starts a program that listens on a free port, and gives the port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    [port] = free_ports(1)
     command = command_for(port)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            while True:
-                assert process.poll() is None, f"the {name} server did not start"
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.1)
+            wait_for(port, process, name)
             yield port
         finally:
             process.kill()
@@ -84,7 +97,7 @@ def running(name, command_for):
 @contextlib.contextmanager
 def metered(scheme):
     def command(port):
-        return [sys.executable, "-c", _PROGRAMS[scheme].format(port=port)]
+        return [sys.executable, "-P", *_ARGUMENTS[scheme], str(port)]
 
     with running(scheme, command) as port, serving(Meter(port)) as meter:
         yield meter
@@ -102,6 +115,18 @@ def gs_server():
         yield meter
 
 
+@pytest.fixture(scope="session")
+def seaweed_server(tmp_path_factory):
+    server = seaweedfs.SeaweedFS(tmp_path_factory.mktemp("seaweedfs"), free_ports(seaweedfs.PORTS))
+    server.start()
+    try:
+        wait_for(server.ports[0], server.process, "SeaweedFS")
+        with serving(Meter(server.ports[0])) as meter:
+            yield meter
+    finally:
+        server.kill()
+
+
 @dataclasses.dataclass
 class Bucket:
     """A new bucket, seen through the store's own client."""
@@ -111,25 +136,52 @@ class Bucket:
     put: object
     get: object
     names: object
+    client: object
+    monkeypatch: pytest.MonkeyPatch
+
+    @contextlib.contextmanager
+    def proxied(self):
+        """Has the product reach the store through a `Proxy`, and pause little between retries."""
+        variable = "AWS_ENDPOINT_URL" if self.url.startswith("s3") else "STORAGE_EMULATOR_HOST"
+        with serving(Proxy(self.meter.port)) as proxy, self.monkeypatch.context() as patch:
+            patch.setenv(variable, proxy.url)
+            patch.setattr(object_store, "FIRST_PAUSE", 0.001)
+            yield proxy
+        clients.forget()
 
 
 @pytest.fixture
 def s3(s3_server, monkeypatch):
+    return s3_bucket(s3_server, monkeypatch)
+
+
+@pytest.fixture
+def seaweed(seaweed_server, monkeypatch):
+    return s3_bucket(seaweed_server, monkeypatch)
+
+
+@functools.cache
+def _s3_service(endpoint):
     import boto3
 
+    return boto3.session.Session().resource("s3", endpoint_url=endpoint)
+
+
+def s3_bucket(s3_server, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{s3_server.server_address[1]}")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "testing")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
     monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-    # Each folder that is read starts a session, which would load the service's description anew.
-    monkeypatch.setattr(boto3.session, "Session", functools.cache(boto3.session.Session))
-    bucket = boto3.session.Session().resource("s3").create_bucket(Bucket=uuid.uuid4().hex)
+    service = _s3_service(os.environ["AWS_ENDPOINT_URL"])
+    bucket = service.create_bucket(Bucket=uuid.uuid4().hex)
     return Bucket(
         f"s3://{bucket.name}",
         s3_server,
         put=lambda name, data: bucket.put_object(Key=name, Body=data),
         get=lambda name: bucket.Object(name).get()["Body"].read(),
         names=lambda: sorted(item.key for item in bucket.objects.all()),
+        client=service.meta.client,
+        monkeypatch=monkeypatch,
     )
 
 
@@ -146,6 +198,8 @@ def gs(gs_server, monkeypatch):
         put=lambda name, data: bucket.blob(name).upload_from_string(data),
         get=lambda name: bucket.blob(name).download_as_bytes(),
         names=lambda: sorted(blob.name for blob in client.list_blobs(bucket)),
+        client=client,
+        monkeypatch=monkeypatch,
     )
 
 

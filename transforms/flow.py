@@ -29,7 +29,7 @@ from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan, StoredChunk
 from shardwright.planning.request import Request
 from shardwright.steps.pictures.features import Check, Defaults
-from shardwright.storage.folders import Folder
+from shardwright.storage.folders import FileInfo, Folder
 from transforms.storage import STORAGE
 
 _ATTRIBUTE = "shardwright_flow"
@@ -98,9 +98,9 @@ class Destination:
         """Adds to `declared`. None stands for what cannot be known."""
         self.declared = None if self.declared is None or fact is None else [*self.declared, fact]
 
-    def open(self, path: str) -> IO[bytes]:
+    def open(self, path: str, listed: FileInfo | None = None) -> IO[bytes]:
         """Opens a file that an input consists of or names. `store_opened` must follow."""
-        return self.opened.open(path) if self.opened else STORAGE.open(path)
+        return (self.opened or STORAGE).open(path, listed)
 
     def store_opened(self) -> None:
         if self.opened:

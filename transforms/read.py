@@ -52,6 +52,7 @@ class Read(beam.PTransform):
         return {"typed": self._settings.typed}
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
+        storage.connect(begin.pipeline.options, ())
         settings, destination = self._with_format(begin.pipeline), Destination()
         read = ReadChunks.of(settings, destination)
         read.earlier = self._earlier

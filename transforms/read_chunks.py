@@ -53,10 +53,12 @@ class ReadChunks(beam.PTransform):
     earlier: inference.Earlier = inference.NO_EARLIER
 
     @classmethod
-    def of(cls, settings: ReadSettings, destination: Destination) -> "ReadChunks":
+    def of(
+        cls, settings: ReadSettings, destination: Destination, storage: Storage = STORAGE
+    ) -> "ReadChunks":
         selection, schema = Selection(settings.feature, settings.drop), None
         if location := settings.schema_from:
-            dataset = versions.read_manifest(location, Storage())
+            dataset = versions.read_manifest(location, storage)
             schema = inference.of_dataset(dataset, location, selection)
         destination.declare(repr(schema))
         destination.steps = [] if settings.stratify else None

@@ -23,7 +23,7 @@ from shardwright.steps.splitting import AssignSplits, KeepSplits
 from shardwright.steps.stratifying import Decided
 from shardwright.steps.to_examples import RejectUnknownLabels
 from shardwright.steps.unlabelled import DropUnlabelled
-from shardwright.storage import Storage, folders
+from shardwright.storage import folders
 from transforms import dicts, runners, storage
 from transforms.commit import CommitDataset
 from transforms.flow import Flow
@@ -150,13 +150,13 @@ class WriteDataset(beam.PTransform):
                     "boxes are their own target, and ExtractBoxes takes their classes."
                 )
         elif settings.classes:
-            classes = class_lists.read(settings.classes, target or "")
+            classes = class_lists.read(settings.classes, target or "", STORAGE)
         named = [target] if target and not _is_default_target(flow, target) else []
         has_schema = not (flow.is_mapped or (flow.pictures and not flow.options.get("image_path")))
         parent = flow.options.get("schema_from") if has_schema or flow.is_flat_mapped else None
         inherited, parent_features = None, {}
         if parent:
-            dataset = versions.read_manifest(parent, Storage())
+            dataset = versions.read_manifest(parent, STORAGE)
             options["id"] = settings.id or dataset.options.get("id")
             inherited = inheritance.of(dataset, parent, self._supervisor)
             parent_features = inheritance.mapped_features(
@@ -178,7 +178,7 @@ class WriteDataset(beam.PTransform):
             inherited=inherited,
             warnings=flow.boxes.warnings if flow.boxes else (),
             has_boxes=bool(flow.boxes),
-            parent_statistics=inheritance.statistics(schema_from, self._supervisor),
+            parent_statistics=inheritance.statistics(schema_from, self._supervisor, STORAGE),
             parent_features=parent_features,
         )
 

@@ -2,6 +2,7 @@
 
 Its docstring is the help, ``add_arguments(parser)`` declares its flags, and ``run(arguments)``
 returns a `Result`. ``TAKES_BEAM_FLAGS`` lets Beam's flags through, as ``arguments.beam_flags``.
+``TAKES_S3_FLAGS`` gives a command that runs no pipeline just Beam's ``--s3_*`` flags.
 All of them are imported for ``--help``, so each imports what is heavy inside ``run``.
 """
 
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 from shardwright.conversion.settings import ConversionSettings
 from shardwright.core.errors import printable
 from shardwright.planning.settings import BuildSettings
-from shardwright.storage import Storage
+from shardwright.storage import Storage, clients
 from shardwright.storage.folders import in_stores
 from shardwright.tools import summaries
 
@@ -49,8 +50,11 @@ def importing() -> Iterator[None]:
 
 
 def storage_for(locations: Iterable[str], beam_flags: Sequence[str] = ()) -> Storage:
-    """Storage that can write to ``locations``. Beam is imported only if one is in a bucket."""
-    if not (remote := in_stores(locations)):
+    """Storage that is known to reach ``locations``. Beam is imported only if it has a say."""
+    remote = in_stores(locations)
+    has_options = any(remote or flag.startswith(("--s3_", "--aws_")) for flag in beam_flags)
+    if not has_options and all(map(clients.is_supported, remote)):
+        Storage().probe(remote)
         return Storage()
     from pipelines.beam_flags import parse
     from transforms import storage

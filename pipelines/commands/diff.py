@@ -9,6 +9,8 @@ from shardwright.loading import datasets
 from shardwright.loading.datasets import Dataset
 from shardwright.tools import diffs
 
+TAKES_S3_FLAGS = True
+
 
 def add_arguments(parser: flags.Parser) -> None:
     parser.add_argument(

@@ -5,6 +5,8 @@ import argparse
 from pipelines import commands, flags
 from shardwright.tools import summaries
 
+TAKES_S3_FLAGS = True
+
 
 def add_arguments(parser: flags.Parser) -> None:
     parser.add_argument("root", metavar="ROOT", help="a recipe's output")

@@ -9,6 +9,8 @@ from shardwright.core.wording import size
 from shardwright.loading import datasets
 from shardwright.storage.folders import is_remote
 
+TAKES_S3_FLAGS = True
+
 
 def add_arguments(parser: flags.Parser) -> None:
     parser.add_argument("path", metavar="DIR", help="a dataset, or the output of rebuild")

@@ -6,6 +6,8 @@ from pipelines import commands, flags
 from shardwright.core.errors import UsageError
 from shardwright.tools import summaries
 
+TAKES_S3_FLAGS = True
+
 
 def add_arguments(parser: flags.Parser) -> None:
     parser.add_argument("root", metavar="ROOT", help="a recipe's output")

@@ -6,6 +6,8 @@ import re
 from pipelines import commands, flags
 from shardwright.storage import Storage
 
+TAKES_S3_FLAGS = True
+
 
 def add_arguments(parser: flags.Parser) -> None:
     parser.add_argument("root", metavar="OUTPUT", help="a recipe's output")

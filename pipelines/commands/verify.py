@@ -6,6 +6,8 @@ import dataclasses
 from pipelines import commands, flags
 from shardwright.tools import summaries, verification
 
+TAKES_S3_FLAGS = True
+
 
 def add_arguments(parser: flags.Parser) -> None:
     parser.add_argument("path", metavar="PATH", help="a dataset, or a file, folder or glob")

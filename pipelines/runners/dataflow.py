@@ -7,7 +7,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from pipelines.runners.cluster import ClusterRunner
 from shardwright.core.errors import UsageError
-from shardwright.storage import buckets
+from shardwright.storage import clients
 from transforms.runners import require_buckets
 
 
@@ -28,7 +28,7 @@ class DataflowRunner(ClusterRunner):
             raise UsageError("--temp_location must be a gs:// address.")
         require_buckets(locations)
         self.starts_job = not given.keys() & {"dry_run", "template_location"}
-        buckets.client_library(given["temp_location"])
+        clients.require_library(given["temp_location"])
         # By Beam's convention, --sdk_location=container says that the image has all it needs.
         self.ships_code = not (given.get("setup_file") or given.get("sdk_location") == "container")
 

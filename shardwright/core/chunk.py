@@ -56,6 +56,10 @@ class InputFile:
     """If the input comes divided by files: the split that all its rows are in."""
     key_range: KeyRange | None = None
     """For a part of a live collection, whose ``size`` is an estimate."""
+    listed_revision: str = ""
+    """The revision of the file at ``path`` when it was found. No other is read."""
+    is_gzip_encoded: bool = False
+    """Whether its store keeps it packed, which its name does not say."""
 
     @property
     def is_stored(self) -> bool:
@@ -65,7 +69,7 @@ class InputFile:
     @property
     def gzipped(self) -> bool:
         # By name, since gzip's signature is also the length of a 560 kB document.
-        return self.path.lower().endswith(".gz") and not self.members
+        return (self.is_gzip_encoded or self.path.lower().endswith(".gz")) and not self.members
 
     @property
     def packed(self) -> bool:

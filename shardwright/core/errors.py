@@ -59,6 +59,27 @@ class StoreError(ShardwrightError):
     is_final = False
 
 
+class ChangedError(ShardwrightError):
+    """An input is no longer the file that was listed."""
+
+    @classmethod
+    def at(cls, paths: str) -> Self:
+        return cls(
+            f"{paths} changed while it was being read, so nothing was published. "
+            "Run again once it is whole."
+        )
+
+
+class ConflictError(ShardwrightError):
+    """A conditional write has found that another writer came first."""
+
+    exit_code = 4
+
+    @classmethod
+    def at(cls, path: str) -> Self:
+        return cls(f"another run has just changed {path}. Run again.")
+
+
 class LostJobError(ShardwrightError):
     """A cluster's job is not known to have ended, so nothing that it has staged may be deleted."""
 

@@ -22,7 +22,7 @@ class Member(NamedTuple):
     size: int
     """At least 1, so that every member has an offset of its own."""
     place: Any = None
-    """Where and how an archive stores it."""
+    """Where and how an archive stores it. For a file in a bucket, its revision."""
 
 
 class Page(NamedTuple):
@@ -51,7 +51,7 @@ class Members:
     levels: FolderLevels = dataclasses.field(default=FolderLevels(), compare=False)
 
     @classmethod
-    def of(cls, members: Sequence[Member] | Sequence[tuple[str, int]], folder: str | None) -> Self:
+    def of(cls, members: Sequence[tuple[Any, ...]], folder: str | None) -> Self:
         pages, offset = [], 0
         for first in range(0, len(members), _MEMBERS_A_PAGE):
             own = members[first : first + _MEMBERS_A_PAGE]

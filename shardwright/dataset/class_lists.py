@@ -24,27 +24,27 @@ _MAX_BYTES = 500_000_000
 _Row = tuple[int, list[str]]
 
 
-def read(location: str, target: str) -> Classes:
+def read(location: str, target: str, storage: Storage) -> Classes:
     """The classes in their order, without counts."""
     if target == boxes.LABEL:
-        return read_label_map(location)
+        return read_label_map(location, storage)
     if not location.lower().endswith((*_TABLES, ".txt")):
-        if classes := versions.read_manifest(location, Storage()).classes:
+        if classes := versions.read_manifest(location, storage).classes:
             return classes.model_copy(update={"counts": {}})
         raise ShardwrightError(f"--classes {location}: that dataset has no classes.")
-    return _read_file(location, lambda text: _parse(text, target))
+    return _read_file(location, storage, lambda text: _parse(text, target))
 
 
-def read_label_map(location: str) -> Classes:
+def read_label_map(location: str, storage: Storage) -> Classes:
     """The classes of boxes, from a label map, a CSV file, YOLO's names or a dataset of boxes."""
     name = location.lower()
     if name.endswith((".pbtxt", ".prototxt")):
-        return _read_file(location, label_maps.from_text)
+        return _read_file(location, storage, label_maps.from_text)
     if name.endswith(_TABLES):
-        return _read_file(location, _table_of_ids)
+        return _read_file(location, storage, _table_of_ids)
     if name.endswith(class_names.SUFFIXES):
-        return _read_file(location, lambda text: _list_of_names(text, name))
-    dataset = versions.read_manifest(location, Storage())
+        return _read_file(location, storage, lambda text: _list_of_names(text, name))
+    dataset = versions.read_manifest(location, storage)
     if not (dataset.boxes and dataset.classes):
         raise ShardwrightError(f"--classes {location}: that dataset has no classes of boxes.")
     return dataset.classes.model_copy(update={"counts": {}})
@@ -75,9 +75,8 @@ def _list_of_names(text: str, path: str) -> Classes:
     return label_maps.listed((name, number + 1) for number, name in names.items())
 
 
-def _read_file(location: str, parse: Callable[[str], Classes]) -> Classes:
-    parent, _, name = folders.absolute(location).rpartition("/")
-    with Storage().folder(parent or "/").open(name) as file:
+def _read_file(location: str, storage: Storage, parse: Callable[[str], Classes]) -> Classes:
+    with storage.open(folders.absolute(location)) as file:
         content = file.read(_MAX_BYTES + 1)
     try:
         if len(content) > _MAX_BYTES:

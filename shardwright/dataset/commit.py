@@ -12,6 +12,7 @@ from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan
 from shardwright.dataset.statistics import stored
 from shardwright.dataset.statistics.summary import Summary
+from shardwright.sources import listing
 
 
 class Supervisor(Protocol):
@@ -90,6 +91,8 @@ class Commit:
         self, plan: StagedPlan, found: Iterable[ChunkResult], entered: Iterable[int]
     ) -> list[ChunkResult]:
         """All results, with the reused ones. Raises unless they make a dataset."""
+        if not self.supervisor:  # It looks at the inputs itself, and at the files that they name.
+            listing.require_unchanged(plan.files(), self.run.storage)
         planned = [(chunk.index, reused) for chunk, reused, _ in plan.chunks()]
         found = _in_order([*found, *(reused for _, reused in planned if reused)])
         audit.check_batches(found, [*entered, *(index for index, _ in planned)])

@@ -37,16 +37,18 @@ def mapped_features(
     return {name: feature.type for name, feature in dataset.features.items()}
 
 
-def statistics(parent: str | None, supervisor: Supervisor | None) -> bytes | None:
+def statistics(parent: str | None, supervisor: Supervisor | None, storage: Storage) -> bytes | None:
     """Those that the parent's model inputs go by, as a file. A nightly version goes by its own.
 
     A parent without any still gives its schema. Only who asks for them later gets an error.
     """
     if not parent or _is_earlier_version(parent, supervisor):
         return None
-    folder = versions.resolve(Storage().folder(parent))
+    folder = versions.resolve(storage.folder(parent))
     try:
-        return Summary({DEFAULT_SPLIT: training.summary(folder, manifest.read(folder))}).to_bytes()
+        return Summary(
+            {DEFAULT_SPLIT: training.summary(folder, manifest.read(folder), storage)}
+        ).to_bytes()
     except (ShardwrightError, OSError):
         return None
 

@@ -16,7 +16,7 @@ from typing import IO
 from shardwright.dataset import stored_work
 from shardwright.dataset.runs import Run
 from shardwright.storage import Storage
-from shardwright.storage.folders import is_remote
+from shardwright.storage.folders import FileInfo, is_remote
 
 # What is noted in place of a revision. An object's would cost a request, and its time does as well.
 _MISSING, _IN_BUCKET = "missing", ""
@@ -28,13 +28,14 @@ class OpenedFiles:
     run: Run
     _revisions: dict[str, str] = dataclasses.field(default_factory=dict)
 
-    def open(self, path: str) -> IO[bytes]:
+    def open(self, path: str, listed: FileInfo | None = None) -> IO[bytes]:
         storage = self.run.storage
-        if path.startswith(self._scratch):
-            return storage.open(path)
+        # The plan has the revision, and a run resumes only with the same plan.
+        if path.startswith(self._scratch) or (listed and listed.revision):
+            return storage.open(path, listed)
         self._revisions[path] = _MISSING
         revision = _IN_BUCKET if is_remote(path) else storage.revision(path)
-        stream = storage.open(path)
+        stream = storage.open(path, listed)
         self._revisions[path] = revision
         return stream
 

@@ -23,7 +23,7 @@ from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Run
 from shardwright.dataset.side_files import MaybeHiddenName
 from shardwright.dataset.stored_work import ChecksummedFile
-from shardwright.storage.folders import Folder, Subfolder, is_remote
+from shardwright.storage.folders import Folder, is_remote
 
 # The journal, and its copy. Without both, half-published shards would pass for a user's files.
 JOURNALS = _JOURNAL, _ = "journal.json", "journal.copy.json"
@@ -202,7 +202,7 @@ def drop_unjournaled(root: Folder, subfolder: str) -> None:
 
     It is for a version's folder, where no file is a user's. The staged work stays.
     """
-    folder = Subfolder(root, subfolder)
+    folder = root.at(subfolder)
     files = {name for name in folder.list() if not name.endswith("/")}
     with contextlib.suppress(DamagedError):
         if files <= _journaled(_journals(folder)) - {manifest.NAME}:

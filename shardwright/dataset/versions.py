@@ -12,7 +12,7 @@ from shardwright.core.wording import some
 from shardwright.dataset import backups, checked_json, manifest
 from shardwright.dataset.checked_json import DamagedError
 from shardwright.storage import Storage
-from shardwright.storage.folders import Folder, Subfolder
+from shardwright.storage.folders import Folder
 
 FORMAT_VERSION = 1
 POINTER = "current.json"
@@ -200,7 +200,7 @@ def has_pointer(root: Folder) -> bool:
 
 def _recovered(root: Folder, name: str) -> Version | None:
     """Only what has passed the gates has a manifest. It is pinned, since it may have been."""
-    is_unfinished = has_work(root, name) and manifest.NAME not in within(root, name).list()
+    is_unfinished = has_work(root, name) and manifest.NAME not in folder_of(root, name).list()
     if is_unfinished or not (dataset := sound_manifest(root, name)):
         return None
     return Version(name=name, records=dataset.records, fingerprint=dataset.fingerprint, pinned=True)
@@ -217,7 +217,7 @@ def folders(root: Folder) -> list[str]:
 
 def has_work(root: Folder, name: str) -> bool:
     """Whether a run has left staged files in a version's folder."""
-    return bool(within(root, name).list(manifest.STAGING))
+    return bool(folder_of(root, name).list(manifest.STAGING))
 
 
 def abandoned(root: Folder) -> list[str]:
@@ -227,21 +227,18 @@ def abandoned(root: Folder) -> list[str]:
     """
     listed = read(root).names
     unlisted = (name for name in folders(root) if name not in listed)
-    return [n for n in unlisted if has_work(root, n) or manifest.NAME not in within(root, n).list()]
+    return [
+        n for n in unlisted if has_work(root, n) or manifest.NAME not in folder_of(root, n).list()
+    ]
 
 
 def folder_of(root: Folder, name: str) -> Folder:
-    return Storage().folder(root.path(VERSIONS + name))
-
-
-def within(root: Folder, name: str) -> Folder:
-    """A version's folder, only to list and to read."""
-    return Subfolder(root, f"{VERSIONS}{name}/")
+    return root.at(VERSIONS + name)
 
 
 def sound_manifest(root: Folder, name: str) -> manifest.Manifest | None:
     """A version's manifest or, if that is missing or damaged, the copy. None if both are."""
-    return backups.sound_manifest(root, name, within(root, name))[0]
+    return backups.sound_manifest(root, name, folder_of(root, name))[0]
 
 
 def resolve(folder: Folder, version: str | None = None) -> Folder:

@@ -3,6 +3,7 @@
 from shardwright.dataset.statistics import features, stored, training
 from shardwright.dataset.statistics.features import FeatureStatistics
 from shardwright.loading import datasets
+from shardwright.storage import Storage
 
 __all__ = ["FeatureStatistics", "statistics", "training_statistics"]
 
@@ -28,5 +29,5 @@ def training_statistics(dataset: datasets.Dataset) -> dict[str, FeatureStatistic
 
     Each of the dataset's features is there, if only with a ``count`` of 0.
     """
-    summary = training.summary(dataset.folder, dataset.manifest)
+    summary = training.summary(dataset.folder, dataset.manifest, Storage())
     return features.described(summary, dataset.manifest.features)

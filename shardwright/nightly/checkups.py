@@ -73,7 +73,7 @@ class Checkup:
 
     def small_files(self, name: str) -> Checked:
         """Reads all of a version's files but its shards and indexes, of which it checks sizes."""
-        folder = versions.within(self.root, name)
+        folder = versions.folder_of(self.root, name)
         present = folder.list()
         dataset, is_own = backups.sound_manifest(self.root, name, folder)
         if not dataset:
@@ -104,7 +104,7 @@ class Checkup:
         if self._turns is not None and sum(shard.bytes for shard in shards) > READ_WHOLE:
             shards = shards[turn::TURNS]
         names = [name for shard in shards for name in shard.sizes]
-        folder = versions.within(self.root, checked.name)
+        folder = versions.folder_of(self.root, checked.name)
         found = integrity.damaged(folder, dataset, checked.present, names) & dataset.sizes.keys()
         # A damaged shard has the next turn too, so it is found again if this night cannot mend it.
         turns = (at for at, shard in enumerate(dataset.shards) if found & shard.sizes.keys())
@@ -163,7 +163,7 @@ class Checkup:
             self.warnings.append(f"{damage}. That is mended from {origin}.")
 
     def _described(self, version: str, names: set[str]) -> str:
-        folder = versions.within(self.root, version)
+        folder = versions.folder_of(self.root, version)
         if not folder.list():
             return f"{folder.location} is missing"
         verb = "is" if len(names) == 1 else "are"

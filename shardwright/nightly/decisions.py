@@ -142,7 +142,8 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     watcher = file_changes.Watcher(storage, request.options)
     revisions = watcher.revisions(files)
     found = watcher.digests(files, revisions, root)
-    listed = class_lists.read(settings.classes, settings.target or "") if settings.classes else None
+    named, target = settings.classes, settings.target or ""
+    listed = class_lists.read(named, target, storage) if named else None
     basis = reuse.basis(pipeline, settings, listed) | selector(reading).digests(storage)
     functions = map(UserFunction.of, [*settings.map_batches, *settings.map])
     basis["map_digest"] = [function.digest for function in functions] or None

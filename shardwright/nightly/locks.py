@@ -87,7 +87,7 @@ class Lock:
         The first pointer comes before its copy, or a kill between them would look like its loss.
         """
         for version in pointer.in_use:
-            folder = versions.within(self.root, version)
+            folder = versions.folder_of(self.root, version)
             for name, parts in backups.lacking(self.root, version, folder):
                 self.replace(name, parts)
         names = [backups.POINTER, versions.POINTER]

@@ -72,11 +72,7 @@ class Recipe:
         pattern = (self.nightly.newest_folder or "").rstrip("/")
         if not (pattern and (taken := self._newest_ready(pattern, find))):
             return None, []
-        if is_remote(pattern):  # A bucket has no folders, only the names of the files in them.
-            depth = pattern.count("/") + 1
-            matches = {"/".join(path.split("/")[:depth]) for path in find(f"{pattern}/**")}
-        else:
-            matches = set(filter(os.path.isdir, find(pattern))) - {self.settings.output}
+        matches = {path.rstrip("/") for path in find(f"{pattern}/")} - {self.settings.output}
         newer = (path for path in matches if _by_number(path) > _by_number(taken))
         return taken, sorted(newer, key=_by_number, reverse=True)
 

@@ -116,7 +116,7 @@ def _version_of(root: Folder, run: str) -> str | None:
 
 def _require_whole(root: Folder, name: str, advice: str) -> None:
     """Reads all of the version, since damage to a shard need not change its size."""
-    folder, lost = versions.within(root, name), {manifest.NAME}
+    folder, lost = versions.folder_of(root, name), {manifest.NAME}
     dataset, is_own = backups.sound_manifest(root, name, folder)
     if dataset and is_own:
         lost = integrity.damaged(folder, dataset, folder.list(), dataset.files)

@@ -1,7 +1,6 @@
 """What must be known of annotations before a pipeline is made: their format and their classes."""
 
 import contextlib
-import io
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from shardwright.sources import registry
 from shardwright.sources.detection import formats
 from shardwright.sources.detection.annotations import AnnotationSource, NamedClass
 from shardwright.sources.detection.one_file import OneFileSource
+from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions, Search, explaining
 from shardwright.storage import Storage, folders
 
@@ -46,7 +46,7 @@ def label_map(
 
     ``--limit`` changes no id. ``earlier`` are the last version's classes, which keep theirs.
     """
-    listed = class_lists.read_label_map(listed_in) if listed_in else None
+    listed = class_lists.read_label_map(listed_in, storage) if listed_in else None
     source = request and registry.SOURCES.get(request.options.format or "")
     if not (request and source and issubclass(source, AnnotationSource)):
         if listed:
@@ -73,6 +73,6 @@ def _opened(
     source: type[AnnotationSource], request: Request, storage: Storage
 ) -> Iterator[AnnotationSource]:
     for file in request.find(storage).files:
-        stream = storage.open(file.path) if file.is_stored else io.BytesIO()
+        stream = Reader(request.options, storage.open).stream(file)
         with contextlib.closing(stream):
             yield source(file, stream, request.options, storage.open)

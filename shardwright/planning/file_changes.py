@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from shardwright.core import checksums
 from shardwright.core.chunk import InputFile
-from shardwright.core.errors import ShardwrightError, naming
+from shardwright.core.errors import ChangedError, naming
 from shardwright.core.wording import some
 from shardwright.dataset import checked_json, manifest
 from shardwright.dataset.checked_json import DamagedError
@@ -16,8 +16,7 @@ from shardwright.sources import registry
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
 from shardwright.storage import Storage
-from shardwright.storage.disk import INODE
-from shardwright.storage.folders import Folder, is_remote
+from shardwright.storage.folders import INODE, Folder, is_remote, without_identity
 
 _CACHE = manifest.STAGING + "digests.json"
 # Threads help, since hashing releases the GIL and requests to a bucket mostly wait.
@@ -50,10 +49,7 @@ class Watcher:
             return file.path
 
         if changed := list(filter(None, _for_each(files, change).values())):
-            raise ShardwrightError(
-                f"{some(changed)} changed while it was being read, so nothing was published. "
-                "Run again once it is whole."
-            )
+            raise ChangedError.at(some(changed))
 
     def digests(
         self, files: Iterable[InputFile], revisions: Mapping[str, str], root: Folder
@@ -78,9 +74,9 @@ class Watcher:
         inodes = []
 
         def without_inode(path: str) -> str:
-            rest, _, inode = self.storage.revision(path).partition(INODE)
-            inodes.append(inode)
-            return rest
+            revision = self.storage.revision(path)
+            inodes.append(revision.partition(INODE)[2])
+            return without_identity(revision)
 
         rest = self._combined(file, without_inode)
         if not any(inodes):

@@ -40,7 +40,7 @@ def _sample(file: InputFile, reader: Reader) -> tuple[int, float, Sequence[objec
     """A number of rows, how many of the file's bytes they take, and some of their pictures."""
     source = registry.SOURCES.get(reader.options.format or "")
     if source and issubclass(source, OneFileSource):  # Its first row would cost a whole read.
-        with explaining(file.path), contextlib.closing(reader.opener(file.path)) as stream:
+        with explaining(file.path), contextlib.closing(reader.stream(file)) as stream:
             opened = source(file, stream, reader.options, reader.opener)
             count, paths = opened.survey(_PICTURES_A_FILE)
         return count, file.size, paths

@@ -24,7 +24,6 @@ from shardwright.dataset.staged_plan import PlannedChunk
 from shardwright.dataset.stored_work import BUILD, CHUNK, OPENED, Entry, StoredFile
 from shardwright.planning import sound_files
 from shardwright.planning.sound_files import Sought, Spread
-from shardwright.storage import Storage
 
 # With those of the manifest, they decide what stored work holds.
 _LIBRARIES = ("numpy", "pyarrow")
@@ -56,7 +55,7 @@ def request_key(declared: Any, files: Sequence[InputFile]) -> str:
     return _key([declared, description.versions() | libraries], inputs)
 
 
-def plan_key(planned: Sequence[PlannedChunk], storage: Storage) -> str | None:
+def plan_key(planned: Sequence[PlannedChunk]) -> str | None:
     """Of the chunks, and of each input's content if that is known, or else of its revision.
 
     None for a live collection, which has no revision.
@@ -64,17 +63,15 @@ def plan_key(planned: Sequence[PlannedChunk], storage: Storage) -> str | None:
     spans = [span for each in planned for span in each.chunk.spans]
     if any(span.file.key_range and not span.file.digest for span in spans):
         return None
-    paths = dict.fromkeys(s.file.path for s in spans if s.file.is_stored and not s.file.digest)
-    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
-        revisions = list(pool.map(storage.revision, paths))
 
     def described(each: PlannedChunk) -> Iterator[Any]:
         yield bool(each.reused)
         for span in each.chunk.spans:
-            file = dataclasses.replace(span.file, modified=0, revision=None)
+            listed = "" if span.file.digest else span.file.listed_revision
+            file = dataclasses.replace(span.file, modified=0, revision=None, listed_revision=listed)
             yield file.to_json(), span.start, span.stop
 
-    return _key(revisions, (list(described(each)) for each in planned))
+    return _key(list(described(each)) for each in planned)
 
 
 def _key(*lists: Iterable[Any]) -> str:
@@ -158,6 +155,8 @@ def leave(run: Run) -> list[str]:
     work = list(filter(stored_work.is_work, names))
     if not (work and BUILD in names):
         return []
+    run.staging.abort_uploads()
+    run.scratch.abort_uploads()
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
         entries = pool.map(functools.partial(stored_work.read, run.staging), work)
         kept = {file.name for entry in entries if entry for file in entry.files}

@@ -12,7 +12,7 @@ from shardwright.core.errors import ShardwrightError
 from shardwright.core.wording import some
 from shardwright.sources import registry, warehouses
 from shardwright.sources.bson import mongodump
-from shardwright.sources.listing import Listing
+from shardwright.sources.listing import Listing, as_input
 from shardwright.sources.tfrecord import file_names as tfrecord_names
 from shardwright.sources.tfrecord.datasets import Datasets
 from shardwright.storage import Storage, folders
@@ -186,4 +186,4 @@ def _distinct(files: Iterable[FileInfo]) -> list[InputFile]:
     first: dict[str, FileInfo] = {}
     for file in files:
         first.setdefault(os.path.realpath(file.path) if file.path[0] == "/" else file.path, file)
-    return [InputFile(file.path, file.size, file.modified) for file in first.values()]
+    return list(map(as_input, first.values()))

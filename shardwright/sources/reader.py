@@ -6,7 +6,7 @@ import io
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from shardwright.core.batch import Batch, RowIds
 from shardwright.core.chunk import Chunk, ChunkId, InputFile, Span
 from shardwright.core.stats import Stats
 from shardwright.sources import keys, partitions, registry, row_copies
+from shardwright.sources.listing import as_listed
 from shardwright.sources.partitions import PartitionedRows
 from shardwright.sources.pictures import paths
 from shardwright.sources.pictures.paths import Root
@@ -209,10 +210,14 @@ class Reader:
 
     @contextlib.contextmanager
     def open(self, file: InputFile) -> Iterator[Source]:
-        opener = self.opener if file.is_stored else lambda _: io.BytesIO()
-        with explaining(file.path), contextlib.closing(opener(file.path)) as stream:
+        with explaining(file.path), contextlib.closing(self.stream(file)) as stream:
             source = registry.pick(file, stream, self.options)
             yield source(file, stream, self.options, self.side_opener or self.opener)
+
+    def stream(self, file: InputFile) -> IO[bytes]:
+        if file.listed_revision:
+            return self.opener(file.path, as_listed(file))
+        return self.opener(file.path) if file.is_stored else io.BytesIO()
 
 
 def _cut_at(suspect: Place, parts: Iterable[Rows]) -> Iterator[Rows]:

@@ -4,17 +4,23 @@ import contextlib
 import dataclasses
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, ClassVar, NamedTuple
+from typing import IO, ClassVar, NamedTuple, Protocol
 
 from shardwright.core.chunk import InputFile, Measure, Span
 from shardwright.core.errors import ReadError, naming
 from shardwright.sources.listing import Listing
 from shardwright.sources.rows import Rows
 from shardwright.storage import Storage
-from shardwright.storage.folders import Folder
+from shardwright.storage.folders import FileInfo, Folder
 from shardwright.tfrecord.compression import StreamError
 
-Opener = Callable[[str], IO[bytes]]
+
+class Opener(Protocol):
+    """As `Storage.open`."""
+
+    def __call__(self, path: str, listed: FileInfo | None = None, /) -> IO[bytes]: ...
+
+
 # As Beam's ``try_claim``: whether the row at this offset is still ours to read.
 Claim = Callable[[int], bool]
 # A span that was read, and the rows in it.

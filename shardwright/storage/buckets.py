@@ -1,220 +1,159 @@
-"""Reads folders on S3 and Cloud Storage without Beam, and explains what goes wrong there."""
+"""A folder in a bucket. It exists only as the prefix of its objects."""
 
 import contextlib
-import functools
-import importlib.util
+import gzip
 import io
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any
 
-from shardwright.core.errors import ShardwrightError, StoreError
-from shardwright.storage.folders import Folder, ReadRange
+from shardwright.core.errors import ConflictError
+from shardwright.storage import transfers, whole_files
+from shardwright.storage.folders import FileInfo, Folder, ReadRange
+from shardwright.storage.object_store import ObjectStore, split
 
-# The module that each scheme needs, its package, and the extra that installs it for builds.
-_CLIENTS = {
-    "s3": ("boto3", "boto3", "aws"),
-    "gs": ("google.cloud.storage", "google-cloud-storage", "gcp"),
-}
-_READ = 8 * 1024 * 1024
-# A store that does not answer is given up on after about this long.
-_SECONDS_TO_ANSWER = 20
+_BUFFER = 256 * 1024
+# Such a name says itself that the content is packed.
+_GZIP_SUFFIXES = (".gz", ".tgz")
 
 
-def scheme_of(location: str) -> str:
-    return location.partition("://")[0]
+def open_object(store: ObjectStore, path: str, listed: FileInfo | None = None) -> IO[bytes]:
+    """See `Storage.open`."""
+    file, head = (listed, None) if listed else store.get_head(path, transfers.FIRST_RANGE)
+    stream: Any = io.BufferedReader(transfers.Download(store, file, head), _BUFFER)
+    if file.is_gzip_encoded and not path.lower().endswith(_GZIP_SUFFIXES):
+        stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))
+    content: IO[bytes] = stream
+    return content
 
 
-def is_bucket(location: str) -> bool:
-    return "://" in location and scheme_of(location) in _CLIENTS
+def content_size(store: ObjectStore, file: FileInfo) -> int:
+    """That of what `open_object` gives. A gzip stream ends with it, modulo 4 GiB."""
+    if not file.is_gzip_encoded or file.path.lower().endswith(_GZIP_SUFFIXES):
+        return file.size
+    with transfers.Download(store, file) as stream:
+        stream.seek(max(0, file.size - 4))
+        return int.from_bytes(stream.readall(), "little")
 
 
-def client_library(location: str) -> Any:
-    """Imports the client library for a bucket's scheme, or says what to install."""
-    if not is_bucket(location):
-        raise ShardwrightError(f"{location}: only paths, s3:// and gs:// addresses can be read.")
-    module, package, extra = _CLIENTS[scheme_of(location)]
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        if not importlib.util.find_spec("apache_beam"):  # The extra would bring Beam with it.
-            raise ShardwrightError(f"{location} needs a client: pip install {package}") from None
-        raise ShardwrightError(
-            f"{location} needs the {extra} extra. In Shardwright's folder: pip install '.[{extra}]'"
-        ) from None
+class BucketFolder(Folder):
+    def __init__(self, location: str, store_of: Callable[[str], ObjectStore]) -> None:
+        """It asks ``store_of`` each time, since another process has another client."""
+        self.location, self._store_of = location.rstrip("/"), store_of
 
+    @property
+    def _store(self) -> ObjectStore:
+        return self._store_of(self.location)
 
-def folder_at(location: str, client: Any = None) -> "Bucket":
-    """Opens a bucket's folder. Without a ``client``, one is configured from the environment."""
-    library = client_library(location)
-    with explaining(location):
-        if scheme_of(location) == "s3":
-            return _S3Folder(location, client or library.session.Session().client("s3"))
-        if not client:
-            signed_in = has_google_credentials()
-            client = (
-                library.Client(project=None)
-                if signed_in
-                else library.Client.create_anonymous_client()
-            )
-        return _GcsFolder(location, client)
+    @property
+    def has_conditional_writes(self) -> bool:
+        return self._store.has_conditional_writes
 
-
-@functools.cache
-def has_google_credentials() -> bool:
-    """Whether to use Google's default credentials. Public buckets and emulators need none."""
-    import google.auth
-
-    if "STORAGE_EMULATOR_HOST" in os.environ:
-        return False
-    try:
-        google.auth.default()
-    except google.auth.exceptions.DefaultCredentialsError:
-        return False
-    return True
-
-
-class Bucket(Folder):
-    """A folder that can only be read."""
-
-    def __init__(self, location: str, client: Any) -> None:
-        self.location = location.rstrip("/")
-        self._client = client
-        self._bucket, _, prefix = self.location.partition("://")[2].partition("/")
-        self._prefix = prefix + "/" if prefix else ""
-
-    def list(self, subfolder: str = "") -> dict[str, int]:
-        prefix = self._prefix + subfolder
-        with explaining(self.location):
-            sizes = {key.removeprefix(prefix): size for key, size in self._list(prefix)}
-        sizes.pop("", None)  # Consoles mark a new folder with an empty object of its name.
-        return sizes
-
-    def open(self, name: str) -> IO[bytes]:
-        with explaining(self.path(name)):
-            stream = self._open(self._prefix + name)
-        return io.BufferedReader(_Download(stream, self.path(name)), 1024 * 1024)
-
-    def range_reader(self) -> ReadRange:
-        # After a fork, two processes would share a client's connections.
-        by_process = {os.getpid(): self}
-
-        def read(name: str, offset: int, length: int) -> bytes:
-            if (process := os.getpid()) not in by_process:
-                by_process[process] = folder_at(self.location)
-            with explaining(self.path(name)):
-                return by_process[process]._range(self._prefix + name, offset, offset + length - 1)
-
-        return read
+    def at(self, subfolder: str) -> Folder:
+        return BucketFolder(self.path(subfolder), self._store_of)
 
     def probe(self) -> None:
         """Raises unless the bucket exists and may be listed."""
-        with explaining(self.location):
-            next(self._list(self._prefix), None)
+        self._store.page(self.path(""), False, None, 1)
 
-    def _list(self, prefix: str) -> Iterator[tuple[str, int]]:
-        raise NotImplementedError
+    def list(self, subfolder: str = "") -> dict[str, int]:
+        store, prefix = self._store, self.path(subfolder)
+        # Consoles mark a new folder with an empty object of its name.
+        files = [file for file in store.list(prefix) if file.path != prefix]
+        sizes = {file.path.removeprefix(prefix): file.size for file in files}
+        encoded = [file for file in files if file.is_gzip_encoded]
+        found = whole_files.for_each(lambda file: content_size(store, file), encoded, prefix)
+        names = (file.path.removeprefix(prefix) for file in encoded)
+        return sizes | dict(zip(names, found, strict=True))
 
-    def _open(self, key: str) -> IO[bytes]:
-        raise NotImplementedError
+    def open(self, name: str) -> IO[bytes]:
+        return open_object(self._store, self.path(name))
 
-    def _range(self, key: str, first: int, last: int) -> bytes:
-        raise NotImplementedError
+    def read_with_revision(self, name: str) -> tuple[bytes, str]:
+        store = self._store
+        file, head = store.get_head(self.path(name), transfers.FIRST_RANGE)
+        with transfers.Download(store, file, head) as stream:
+            return stream.readall(), file.revision
 
+    def range_reader(self) -> ReadRange:
+        def read(name: str, offset: int, length: int) -> bytes:
+            store, path = self._store, self.path(name)
 
-class _S3Folder(Bucket):
-    def _list(self, prefix: str) -> Iterator[tuple[str, int]]:
-        pages = self._client.get_paginator("list_objects_v2")
-        for page in pages.paginate(Bucket=self._bucket, Prefix=prefix, Delimiter="/"):
-            yield from ((item["Key"], item["Size"]) for item in page.get("Contents", []))
-            yield from ((item["Prefix"], 0) for item in page.get("CommonPrefixes", []))
+            def whole_range() -> bytes:
+                with contextlib.closing(store.get(path, offset, offset + length)) as response:
+                    return response.read()
 
-    def _open(self, key: str, **request: str) -> IO[bytes]:
+            return store.request("read", path, whole_range) if length else b""
+
+        return read
+
+    def create(self, name: str) -> IO[bytes]:
+        upload: Any = transfers.Upload(self._store, self.path(name))
+        file: IO[bytes] = upload
+        return file
+
+    def replace(self, name: str, parts: Iterable[bytes]) -> None:
+        self.write_all(name, parts)
+
+    def replace_if(self, name: str, content: bytes, revision: str | None) -> str:
         try:
-            response = self._client.get_object(Bucket=self._bucket, Key=key, **request)
-        except self._client.exceptions.NoSuchKey:
-            raise FileNotFoundError(f"s3://{self._bucket}/{key} does not exist") from None
-        stream: IO[bytes] = response["Body"]
-        return stream
+            return self._store.put_if(self.path(name), content, revision)
+        except (ConflictError, FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError):
+                found, now = self.read_with_revision(name)
+                if found == content:  # Our own write, whose answer was lost.
+                    return now
+            raise ConflictError.at(self.path(name)) from None
 
-    def _range(self, key: str, first: int, last: int) -> bytes:
-        return self._open(key, Range=f"bytes={first}-{last}").read()
+    def delete_if(self, name: str, revision: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            try:
+                self._store.delete_if(self.path(name), revision)
+            except ConflictError:
+                self._store.stat(self.path(name))  # Some stores say the same of one that is gone.
+                raise
 
+    def copy_in(self, sources: Mapping[str, str]) -> None:
+        store, pairs = self._store, [(self.path(name), path) for name, path in sources.items()]
+        list(whole_files.for_each(lambda pair: store.copy(*pair), pairs, self.location))
 
-class _GcsFolder(Bucket):
-    def _list(self, prefix: str) -> Iterator[tuple[str, int]]:
-        from google.cloud.storage.retry import DEFAULT_RETRY
+    def move(self, targets: Mapping[str, str]) -> None:
+        """Where the store cannot rename, the sources are deleted once all are copied."""
+        store = self._store
 
-        retry = DEFAULT_RETRY.with_timeout(_SECONDS_TO_ANSWER)
-        blobs = self._client.list_blobs(self._bucket, prefix=prefix, delimiter="/", retry=retry)
-        yield from ((blob.name, blob.size) for blob in blobs)
-        yield from ((subfolder, 0) for subfolder in blobs.prefixes)
+        def is_renamed(name: str) -> bool:
+            target, source = self.path(targets[name]), self.path(name)
+            try:
+                if store.rename(target, source):
+                    return True
+            except FileNotFoundError:
+                if not store.has_just_retried():
+                    raise FileNotFoundError(f"{source} does not exist") from None
+                store.stat(target)  # The first request got through, and its answer was lost.
+                return True
+            store.copy(target, source)
+            return False
 
-    def _open(self, key: str) -> IO[bytes]:
-        if (blob := self._client.bucket(self._bucket).get_blob(key)) is None:
-            self.probe()  # get_blob also gives None for a missing bucket.
-            raise FileNotFoundError(f"gs://{self._bucket}/{key} does not exist")
-        stream: IO[bytes] = blob.open("rb", chunk_size=_READ, raw_download=True)
-        return stream
+        renamed = whole_files.for_each(is_renamed, list(targets), self.location)
+        self.delete([name for name, is_gone in zip(targets, renamed, strict=True) if not is_gone])
 
-    def _range(self, key: str, first: int, last: int) -> bytes:
-        from google.api_core.exceptions import NotFound
+    def delete(self, names: Iterable[str]) -> None:
+        store, files, folders = self._store, list[str](), set[str]()
+        for path in map(self.path, names):
+            if not path.endswith("/"):
+                files.append(path)
+                continue
+            store.abort_uploads(path)
+            for key in (file.path for file in store.list(path, is_deep=True)):
+                files += [] if key.endswith("/") else [key]
+                ends = (at + 1 for at in range(len(path), len(key)) if key[at] == "/")
+                folders.update(key[:end] for end in ends)
+            folders.add(path)
+        store.delete(files)
+        store.delete_folders(sorted(folders, reverse=True))
 
-        blob = self._client.bucket(self._bucket).blob(key)
-        try:  # The store's checksum is of the whole object.
-            data = blob.download_as_bytes(start=first, end=last, raw_download=True, checksum=None)
-        except NotFound:
-            raise FileNotFoundError(f"gs://{self._bucket}/{key} does not exist") from None
-        return bytes(data)
+    def delete_if_empty(self, subfolder: str = "") -> None:
+        if split(path := self.path(subfolder))[1] and not self.list(subfolder):
+            self._store.delete_folders([path])
 
-
-class _Download(io.RawIOBase):
-    """A client's stream, whose errors name the object."""
-
-    def __init__(self, stream: IO[bytes], path: str) -> None:
-        self._stream, self._path = stream, path
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with explaining(self._path):
-            data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
-
-
-@contextlib.contextmanager
-def explaining(location: str) -> Iterator[None]:
-    """Turns whatever a client raises into one line that says what to do."""
-    try:
-        yield
-    except (FileNotFoundError, ShardwrightError):
-        raise
-    except Exception as error:  # The two clients have no base class for their errors in common.
-        raise StoreError(f"{location}: {_cause(error, scheme_of(location))}") from error
-
-
-def _cause(error: Exception, scheme: str) -> str:
-    login = {
-        "s3": "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run aws configure.",
-        "gs": "Run gcloud auth application-default login, or set GOOGLE_APPLICATION_CREDENTIALS.",
-    }[scheme]
-    response = getattr(error, "response", None)
-    if isinstance(response, dict):
-        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    else:
-        status = getattr(error, "code", None)
-    # "Anonymous credentials" comes from Google's client, when it tries to refresh an anonymous
-    # login after a 401.
-    if "Credential" in type(error).__name__ or "Anonymous credentials" in str(error):
-        return f"no credentials were found. {login}"
-    if status in (401, 403):
-        return f"access is denied: credentials are missing, wrong, or not allowed here. {login}"
-    if status == 404:
-        return "the bucket does not exist. Check its name, or create it."
-    return f"the store cannot be read: {str(error).splitlines()[0] if str(error) else repr(error)}"
+    def abort_uploads(self) -> None:
+        self._store.abort_uploads(self.path(""))

@@ -5,30 +5,30 @@ import contextlib
 import errno
 import fcntl
 import functools
-import glob
+import io
+import operator
 import os
 import pathlib
+import re
 import shutil
 import stat
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
-from shardwright.core.errors import LockedError, ShardwrightError
+from shardwright.core import checksums
+from shardwright.core.errors import ChangedError, ConflictError, LockedError, ShardwrightError
 from shardwright.storage.folders import (
+    INODE,
     FileInfo,
     Folder,
-    IsWanted,
     OnBroken,
     ReadRange,
-    absolute,
     is_remote,
 )
 
 # How many files a range reader keeps open. A process on macOS may have only 256 in all.
 MAX_OPEN_FILES = 32
-# In a revision, the file's inode follows this.
-INODE = " inode "
 # A file system serves the syncs that wait together with one flush of the device.
 _SYNCS_AT_ONCE = 16
 
@@ -47,6 +47,9 @@ class LocalFolder(Folder):
     def __init__(self, location: str) -> None:
         self.location = location
 
+    def at(self, subfolder: str) -> Folder:
+        return LocalFolder(self.path(subfolder).rstrip("/"))
+
     def list(self, subfolder: str = "") -> dict[str, int]:
         sizes = {}
         with contextlib.suppress(FileNotFoundError), os.scandir(self.path(subfolder)) as entries:
@@ -57,6 +60,11 @@ class LocalFolder(Folder):
 
     def open(self, name: str) -> IO[bytes]:
         return open(self.path(name), "rb")
+
+    def read_with_revision(self, name: str) -> tuple[bytes, str]:
+        with self.open(name) as file:
+            content = file.read()
+        return content, checksums.Checksum(content).hexdigest()
 
     def range_reader(self) -> ReadRange:
         opened = functools.lru_cache(MAX_OPEN_FILES)(lambda name: _OpenFile(self.path(name)))
@@ -73,6 +81,34 @@ class LocalFolder(Folder):
     def create(self, name: str) -> IO[bytes]:
         os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
         return open(self.path(name), "wb")
+
+    def replace_if(self, name: str, content: bytes, revision: str | None) -> str:
+        new = checksums.Checksum(content).hexdigest()
+        with self._one_writer(name) as found:
+            if found not in (revision, new):
+                raise ConflictError.at(self.path(name))
+            self.replace(name, [content])
+        return new
+
+    def delete_if(self, name: str, revision: str) -> None:
+        with self._one_writer(name) as found:
+            if found not in (revision, None):
+                raise ConflictError.at(self.path(name))
+            self.delete([name])
+
+    @contextlib.contextmanager
+    def _one_writer(self, name: str) -> Iterator[str | None]:
+        """Gives the file's revision. The lock is on a file of its own, which its holder deletes."""
+        while True:
+            with self.create(lock := f"{name}.lock") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if os.fstat(file.fileno()).st_nlink:
+                    try:
+                        exists = os.path.exists(self.path(name))
+                        yield self.read_with_revision(name)[1] if exists else None
+                    finally:
+                        self.delete([lock])
+                    return
 
     def copy_in(self, sources: Mapping[str, str]) -> None:
         os.makedirs(self.location, exist_ok=True)
@@ -120,67 +156,51 @@ def _sync(paths: Iterable[str]) -> None:
             os.close(descriptor)
 
 
-def find(pattern: str, is_wanted: IsWanted, on_broken: OnBroken = None) -> Iterator[FileInfo]:
-    """See `Storage.find`. A name that exists is not taken for a glob."""
-    pattern = os.path.expanduser(pattern)
-    for found in [pattern] if os.path.lexists(pattern) else sorted(_glob(pattern)):
-        folder = absolute(found) if os.path.isdir(found) else None
-        for path in _below(folder, is_wanted) if folder else [absolute(found)]:
-            try:
-                status = os.stat(path)
-            except OSError:
-                if not (on_broken and os.path.islink(path)):
-                    raise
-                on_broken(path)
-                continue
-            if not stat.S_ISREG(status.st_mode):
-                raise ShardwrightError(
-                    f"{path} is a pipe or a device, which cannot be read in parallel. "
-                    "Save it to a file first."
-                )
-            yield FileInfo(path, status.st_size, status.st_mtime, folder)
+class DiskTree:
+    """A `search.Tree`. It follows links."""
 
+    def exists(self, path: str) -> list[str]:
+        if os.path.isdir(path):
+            return [os.path.join(path, "")]
+        return [path] if os.path.lexists(path) else []
 
-def _glob(pattern: str) -> Iterator[str]:
-    """As the standard library's, whose ``**`` follows a loop of links without end."""
-    top, stars, rest = f"/{pattern}/".partition("/**/")
-    if not stars:
-        yield from (path for path in glob.glob(pattern) if not _leads_up(path))
-        return
-    for folder in glob.glob(f"{top[1:]}/" if top else "./"):
-        yield from () if rest else [folder]
-        below = _walk(folder, lambda _, name: not os.path.basename(name[:-1]).startswith("."))
-        for name in "", *(name for name in below if name.endswith("/")):
-            yield from _glob(glob.escape(folder + name) + (rest[:-1] or "*"))
+    def entries(self, folder: str, start: str = "") -> list[str]:
+        with os.scandir(folder or ".") as entries:
+            return [entry.name + "/" * _is_folder(entry) for entry in entries]
 
+    def expect(self, folders: Sequence[str], is_deep: bool) -> None:
+        pass
 
-def _below(folder: str, is_wanted: IsWanted) -> Iterator[str]:
-    top, names = os.path.join(folder, ""), _walk(folder, is_wanted)
-    return (top + name for name in names if name[-1] != "/" and is_wanted(folder, name))
+    def first_visits(self, top: str) -> Callable[[str], bool]:
+        """The folders that ``top`` itself is in count as visited."""
+        real = pathlib.Path(top).resolve()
+        visited = {real, *real.parents}
 
+        def is_new(folder: str) -> bool:
+            count = len(visited)
+            visited.add(pathlib.Path(folder).resolve())
+            return len(visited) > count
 
-def _walk(folder: str, is_wanted: IsWanted) -> Iterator[str]:
-    """The paths from ``folder`` to all that is below it, in order. A subfolder's ends in a slash.
+        return is_new
 
-    It follows links, but enters each subfolder only once, and none that ``folder`` itself is in.
-    """
-    real = pathlib.Path(folder).resolve()
-    entered, pending = {real, *real.parents}, _entries(folder, "")
-    while pending:
-        if (name := pending.pop()).endswith("/"):
-            real = pathlib.Path(folder, name).resolve()
-            if real in entered or not is_wanted(folder, name):
-                continue
-            entered.add(real)
-            pending += _entries(folder, name)
-        yield name
+    def leads_up(self, path: str) -> bool:
+        link = pathlib.Path(path)
+        return link.is_symlink() and link.parent.resolve().is_relative_to(os.path.realpath(link))
 
-
-def _entries(folder: str, subfolder: str) -> list[str]:
-    """The last one first."""
-    with os.scandir(os.path.join(folder, subfolder)) as entries:
-        names = [subfolder + entry.name + "/" * _is_folder(entry) for entry in entries]
-    return sorted(names, reverse=True)
+    def describe(self, path: str, on_broken: OnBroken) -> FileInfo | None:
+        try:
+            status = os.stat(path)
+        except OSError:
+            if not (on_broken and os.path.islink(path)):
+                raise
+            on_broken(path)
+            return None
+        if not stat.S_ISREG(status.st_mode):
+            raise ShardwrightError(
+                f"{path} is a pipe or a device, which cannot be read in parallel. "
+                "Save it to a file first."
+            )
+        return _info(path, status)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -188,10 +208,10 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
     return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
-def _leads_up(path: str) -> bool:
-    """Whether this is a link to a folder that it is in."""
-    link = pathlib.Path(path)
-    return link.is_symlink() and link.parent.resolve().is_relative_to(os.path.realpath(link))
+def look_up(path: str) -> FileInfo | None:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return _info(path, os.stat(path))
+    return None
 
 
 def revision(path: str) -> str:
@@ -199,8 +219,52 @@ def revision(path: str) -> str:
 
     The inode tells when a link or a renamed folder leads to another file with the same times.
     """
-    status = os.stat(path)
+    return _revision(os.stat(path))
+
+
+def _revision(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}{INODE}{status.st_ino}"
+
+
+def _info(path: str, status: os.stat_result) -> FileInfo:
+    return FileInfo(path, status.st_size, status.st_mtime, None, _revision(status))
+
+
+def is_unchanged(listed: FileInfo, now: FileInfo | None) -> bool:
+    """Whether a file has the content that it had. Without a revision, it may not be newer.
+
+    ``chmod`` changes the ctime, and a mounted bucket may give a file another inode. Only another
+    file in its place has both anew.
+    """
+    if not (now and now.size == listed.size):
+        return False
+    if not listed.revision:
+        return now.modified <= listed.modified
+    old, new = (re.split(f":|{INODE}", file.revision)[1:] for file in (listed, now))
+    same_mtime, same_ctime, same_inode = map(operator.eq, old, new)
+    return bool(same_mtime and (same_ctime or same_inode))
+
+
+def open_listed(path: str, listed: FileInfo) -> IO[bytes]:
+    try:
+        return _ListedFile(io.FileIO(path), listed)
+    except FileNotFoundError:
+        raise ChangedError.at(path) from None
+
+
+class _ListedFile(io.BufferedReader):
+    """Closing it raises unless all that was read is of the file as it was listed."""
+
+    def __init__(self, raw: io.FileIO, listed: FileInfo) -> None:
+        super().__init__(raw)
+        self._listed = listed
+
+    def close(self) -> None:
+        if not self.closed:
+            now = _info(self.name, os.fstat(self.fileno()))
+            super().close()
+            if not is_unchanged(self._listed, now):
+                raise ChangedError.at(self.name)
 
 
 @contextlib.contextmanager

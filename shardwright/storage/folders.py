@@ -9,6 +9,10 @@ from typing import IO, NamedTuple
 
 from shardwright.core import addresses
 
+# A revision may end in what tells one copy of the same content from another: on a disk the inode,
+# and in Cloud Storage the generation.
+INODE, GENERATION = " inode ", " generation "
+
 
 class FileInfo(NamedTuple):
     path: str
@@ -16,6 +20,10 @@ class FileInfo(NamedTuple):
     modified: float
     found_in: str | None = None
     """The folder that was searched for it. None if it was named, by itself or by a glob."""
+    revision: str = ""
+    """Text that changes whenever the content may have."""
+    is_gzip_encoded: bool = False
+    """Whether the store keeps it packed, which its name does not say. ``size`` is as stored."""
 
 
 # Takes a folder that is being searched, and the path from there to a file or a subfolder. That of a
@@ -25,6 +33,10 @@ IsWanted = Callable[[str, str], bool]
 OnBroken = Callable[[str], None] | None
 # Takes a file's name, an offset and a length. It gives fewer bytes if the file ends before them.
 ReadRange = Callable[[str, int, int], bytes]
+
+
+def without_identity(revision: str) -> str:
+    return revision.partition(INODE)[0].partition(GENERATION)[0]
 
 
 def is_remote(location: str) -> bool:
@@ -50,7 +62,8 @@ def join(folder: str, path: str, is_glob: bool = True) -> str:
     if is_remote(path) or os.path.isabs(path):
         return path
     if is_remote(folder):
-        return f"{folder.rstrip('/')}/{path}".removesuffix(".")
+        top = glob.escape(folder) if is_glob else folder
+        return f"{top.rstrip('/')}/{path}".removesuffix(".")
     joined = os.path.normpath(os.path.join(folder, path))
     if is_glob and not os.path.lexists(joined):
         return os.path.normpath(os.path.join(glob.escape(folder), path))
@@ -59,8 +72,8 @@ def join(folder: str, path: str, is_glob: bool = True) -> str:
 
 def start_folder(pattern: str, first: FileInfo) -> str:
     """The folder that a pattern names or, for a file or a glob, the last one that it spells out."""
-    if pattern == first.found_in:
-        return pattern
+    if first.found_in and pattern in (first.found_in, glob.escape(first.found_in)):
+        return first.found_in
     return common_folder([posixpath.dirname(pattern), posixpath.dirname(first.path)])
 
 
@@ -73,8 +86,17 @@ class Folder:
 
     location: str
 
+    @property
+    def has_conditional_writes(self) -> bool:
+        """Whether `replace_if` and `delete_if` work."""
+        return True
+
     def path(self, name: str) -> str:
         return f"{self.location.rstrip('/')}/{name}"
+
+    def at(self, subfolder: str) -> "Folder":
+        """A subfolder, reached in the same way as this folder."""
+        raise NotImplementedError
 
     def list(self, subfolder: str = "") -> dict[str, int]:
         """Sizes by name, one level deep. A folder that does not exist is empty."""
@@ -82,6 +104,10 @@ class Folder:
 
     def open(self, name: str) -> IO[bytes]:
         """Raises `FileNotFoundError` if there is no such file."""
+        raise NotImplementedError
+
+    def read_with_revision(self, name: str) -> tuple[bytes, str]:
+        """A small file's content, and the revision that had it."""
         raise NotImplementedError
 
     def range_reader(self) -> ReadRange:
@@ -105,6 +131,18 @@ class Folder:
         self.write_all(f"{name}.part", parts)
         self.move({f"{name}.part": name})
 
+    def replace_if(self, name: str, content: bytes, revision: str | None) -> str:
+        """`replace`, if the file still has this revision or, with None, if there is no such file.
+
+        It gives the new revision, or raises `ConflictError`. A file that already has this content
+        counts as written, since in a bucket that cannot be told from a lost answer.
+        """
+        raise NotImplementedError
+
+    def delete_if(self, name: str, revision: str) -> None:
+        """Raises `ConflictError` if the file has another revision. It may be gone already."""
+        raise NotImplementedError
+
     def copy_in(self, sources: Mapping[str, str]) -> None:
         """Gives each name the content at a path of the same store, without downloading it."""
         raise NotImplementedError
@@ -118,24 +156,13 @@ class Folder:
         raise NotImplementedError
 
     def delete_if_empty(self, subfolder: str = "") -> None:
-        """A bucket has no empty folders, so only a disk has anything to do."""
+        raise NotImplementedError
+
+    def abort_uploads(self) -> None:
+        """Ends the uploads into this folder that killed processes have left open."""
 
     def sync(self, names: Iterable[str]) -> None:
         """Has these files, or the entries of these subfolders, outlast a power cut.
 
         The folder itself is "". What is in a bucket does so already.
         """
-
-
-class Subfolder(Folder):
-    """A part of a folder, to list and to read through the folder's own client."""
-
-    def __init__(self, parent: Folder, name: str) -> None:
-        self._parent, self._name = parent, name
-        self.location = parent.path(name).rstrip("/")
-
-    def list(self, subfolder: str = "") -> dict[str, int]:
-        return self._parent.list(self._name + subfolder)
-
-    def open(self, name: str) -> IO[bytes]:
-        return self._parent.open(self._name + name)

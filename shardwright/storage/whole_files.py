@@ -7,7 +7,7 @@ from typing import IO, TypeVar
 
 from shardwright.storage.folders import is_remote
 
-_THREADS = 8
+_THREADS = 16
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 

@@ -1,13 +1,11 @@
 """What a path given to ``inspect`` or ``verify`` names: one of our datasets, or loose files."""
 
-import fnmatch
-import glob
 import os
 from collections.abc import Iterator
 
 from shardwright.core.errors import ShardwrightError
 from shardwright.dataset import export_manifest, manifest, versions
-from shardwright.storage import Storage, folders
+from shardwright.storage import Storage
 from shardwright.storage.folders import Folder
 from shardwright.tfrecord.record_file import RecordFile
 
@@ -30,7 +28,7 @@ def dataset_at(location: str) -> tuple[Folder, manifest.Manifest] | None:
 
 def loose_files(location: str) -> list[RecordFile]:
     """A file, the matches of a glob, or the TFRecord files in and below a folder."""
-    files = list(_in_bucket(location) if folders.is_remote(location) else _on_disk(location))
+    files = list(_matches(location))
     if not files:
         raise ShardwrightError(
             f"{location} is no dataset and names no TFRecord file. Check the path."
@@ -38,36 +36,13 @@ def loose_files(location: str) -> list[RecordFile]:
     return files
 
 
-def _on_disk(location: str) -> Iterator[RecordFile]:
-    location = os.path.expanduser(location)
-    for path in [location] if os.path.exists(location) else sorted(glob.glob(location)):
-        if os.path.isdir(path):
-            yield from _below(Storage().folder(path))
-        else:
-            parent, name = os.path.split(path)
-            yield RecordFile(Storage().folder(parent or "."), name, os.path.getsize(path))
-
-
-def _in_bucket(location: str) -> Iterator[RecordFile]:
-    """Only the last part of an address may be a glob."""
-    folder = Storage().folder(location)
-    parent, _, pattern = location.rstrip("/").rpartition("/")
-    if folder.list() or parent.endswith("/"):
-        yield from _below(folder)
-        return
-    folder = Storage().folder(parent)
-    for name, size in sorted(folder.list().items()):
-        if not name.endswith("/") and (name == pattern or fnmatch.fnmatchcase(name, pattern)):
-            yield RecordFile(folder, name, size)
-
-
-def _below(folder: Folder, subfolder: str = "") -> Iterator[RecordFile]:
-    for name, size in sorted(folder.list(subfolder).items()):
-        if name.startswith("."):
-            continue
-        if name.endswith("/"):
-            yield from _below(folder, subfolder + name)
-        elif _is_tfrecord(file := RecordFile(folder, subfolder + name, size)):
+def _matches(location: str) -> Iterator[RecordFile]:
+    storage = Storage()
+    for found in storage.find(location, lambda _, name: "/." not in f"/{name}", lambda _: None):
+        parent = found.found_in or found.path.rpartition("/")[0]
+        name = found.path.removeprefix(parent).removeprefix("/")
+        file = RecordFile(storage.folder(parent or "/"), name, found.size)
+        if not found.found_in or _is_tfrecord(file):
             yield file
 
 

@@ -19,7 +19,7 @@ from shardwright.dataset import (
 )
 from shardwright.dataset.statistics import stored
 from shardwright.storage import Storage
-from shardwright.storage.folders import Folder
+from shardwright.storage.folders import Folder, absolute
 from shardwright.tools import record_files
 from shardwright.tools.index_check import IndexCheck
 
@@ -55,7 +55,7 @@ def verify(location: str) -> Verdict:
         return _verify_dataset(found[0])
     files = record_files.loose_files(location)
     verdict = _check_each(files, lambda file: sum(1 for _ in file.records()))
-    if all(file.folder.location.rstrip("/") == location.rstrip("/") for file in files):
+    if all(file.folder.location == absolute(location) for file in files):
         verdict.problems += _gaps_in_numbering([file.path for file in files])
     return verdict
 

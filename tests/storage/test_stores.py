@@ -5,7 +5,6 @@ import json
 import socket
 import sys
 
-import boto3
 import pytest
 
 import shardwright
@@ -82,7 +81,7 @@ def test_the_manifest_comes_last_and_a_cut_off_commit_resumes(bucket, dump, buil
 
     def failing_once(self, targets):
         moves.append(list(targets.values()))
-        if len(moves) == 3:  # After those of the plan and of the journal.
+        if len(moves) == 1:
             move(self, dict(list(targets.items())[:1]))
             raise ConnectionError
         move(self, targets)
@@ -169,7 +168,6 @@ def test_a_missing_bucket_is_one_line(bucket, dump, capsys):
 def test_missing_aws_credentials_are_one_line(s3, dump, capsys, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-    boto3.session.Session.cache_clear()  # The fixture's session has found them already.
     for line in errors_of(capsys, s3.url, dump):
         assert "no credentials were found. Set AWS_ACCESS_KEY_ID" in line
 

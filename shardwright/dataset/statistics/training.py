@@ -17,7 +17,7 @@ _LONGEST_CHAIN = 20
 _VERSION = re.compile(f"/{versions.VERSIONS}{versions.NAME_PATTERN.strip('^$')}/?$")
 
 
-def summary(folder: Folder, dataset: Manifest) -> SplitSummary:
+def summary(folder: Folder, dataset: Manifest, storage: Storage) -> SplitSummary:
     """That of ``train`` or the only split: the dataset's own, or its first parent's."""
     location = folder.location
     for _ in range(_LONGEST_CHAIN):
@@ -28,7 +28,7 @@ def summary(folder: Folder, dataset: Manifest) -> SplitSummary:
             name = _training_split(folder, dataset)
             return stored.of_splits(folder, dataset, [name])[name]
         try:
-            folder = versions.resolve(Storage().folder(parent))
+            folder = versions.resolve(storage.folder(parent))
             dataset = manifest.read(folder)
         except ShardwrightError:
             break

@@ -6,13 +6,13 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from shardwright.core.chunk import InputFile, Span
+from shardwright.core.chunk import Span
 from shardwright.core.errors import ShardwrightError
 from shardwright.core.fields import Unreadable
 from shardwright.sources.detection import splits
 from shardwright.sources.detection.annotations import AnnotationSource, Document
 from shardwright.sources.documents import DocumentRows
-from shardwright.sources.listing import Listing
+from shardwright.sources.listing import Listing, as_input
 from shardwright.sources.pictures import file_names
 from shardwright.sources.pictures.paths import Root
 from shardwright.sources.source import Found, Search
@@ -68,7 +68,7 @@ class OneFileSource(AnnotationSource):
         named = named if len(splits.in_order(named)) > 1 else [None] * len(found)
         outside = _OUTSIDE_SPLITS if any(named) else ""
         files = [
-            InputFile(*file[:3], index=at, split=split, partition="" if split else outside)
+            as_input(file, index=at, split=split, partition="" if split else outside)
             for at, (file, split) in enumerate(zip(found.values(), named, strict=True))
         ]
         warnings = splits.outside(named, "file")

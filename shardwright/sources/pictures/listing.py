@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO
+from typing import IO, Any
 
 import xxhash
 
@@ -17,7 +17,7 @@ from shardwright.core.wording import some
 from shardwright.sources import archives
 from shardwright.sources.archives import zip as zip_archives
 from shardwright.sources.archives.tar import Tar
-from shardwright.sources.listing import Listing
+from shardwright.sources.listing import Listing, as_input
 from shardwright.sources.pictures import file_names, levels
 from shardwright.sources.pictures.file_names import PassedOver
 from shardwright.sources.source import Search, explaining
@@ -46,7 +46,7 @@ def of_pictures(search: Search) -> Listing:
         elif members := _pictures_in(archive, walk, is_alone=len(walk.archives) + loose == 1):
             found.update(member.name.rpartition("/")[0] for member in members)
             own = Members.of(members, None)
-            files.append(InputFile(archive.path, archive.size, archive.modified, members=own))
+            files.append(as_input(archive, members=own))
     layout = levels.find(found)
     files = [
         dataclasses.replace(file, members=dataclasses.replace(file.members, levels=layout.levels))
@@ -73,10 +73,11 @@ class Walk:
         A file's name and size decide whether a group ends with it. So a new file changes only its
         own group, and ``rebuild`` reuses the others.
         """
-        group, size, modified = list[tuple[str, int]](), 0, 0.0
+        group, size, modified = list[tuple[Any, ...]](), 0, 0.0
         for name, file in self._files():
             found.add(name.rpartition("/")[0])
-            group.append((name, file.size))
+            is_tied = folders.is_remote(self.base) and not file.is_gzip_encoded
+            group.append((name, file.size, file.revision) if is_tied else (name, file.size))
             size, modified = size + file.size, max(modified, file.modified)
             chance = file.size / _GROUP_BYTES + 1 / _GROUP_FILES
             draw = xxhash.xxh3_64_intdigest(name.encode(errors="surrogateescape")) / 2**64
@@ -112,7 +113,7 @@ class Walk:
             return True
         return False
 
-    def _group(self, group: list[tuple[str, int]], modified: float) -> InputFile:
+    def _group(self, group: list[tuple[Any, ...]], modified: float) -> InputFile:
         """Its path is no file's, but tells the user which files it stands for."""
         first, last = group[0][0], group[-1][0]
         path = f"{self.base}/{first}" if first == last else f"{self.base}/{{{first}..{last}}}"
@@ -160,7 +161,7 @@ class Walk:
 def _pictures_in(archive: FileInfo, walk: Walk, is_alone: bool) -> list[Member]:
     """With the names that they would have in the folder that the archive was made of."""
     by_name: dict[str, Member] = {}
-    opened = contextlib.closing(walk.search.storage.open(archive.path))
+    opened = contextlib.closing(walk.search.storage.open(archive.path, archive))
     with explaining(archive.path), opened as stream:
         is_zip = archive.path.lower().endswith(archives.ZIP)
         for member in (zip_archives.members if is_zip else _in_tar)(stream, archive.size):

@@ -1,5 +1,6 @@
 """Reads the pictures of a folder or an archive, as one document each."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -18,7 +19,7 @@ from shardwright.sources.listing import Listing
 from shardwright.sources.pictures import levels, listing
 from shardwright.sources.source import Found, Search, Source
 from shardwright.storage import whole_files
-from shardwright.storage.folders import Folder
+from shardwright.storage.folders import FileInfo, Folder, is_remote
 
 # A batch costs about a millisecond, which is as much as five photographs cost to copy.
 _BATCH_BYTES = 8 * 1024 * 1024
@@ -41,7 +42,7 @@ class MemberSource(Source):
 
     @classmethod
     def needs_aligning(cls, file: InputFile) -> bool:
-        return file.path.lower().endswith(archives.GZIPPED_TAR)
+        return file.is_gzip_encoded or file.path.lower().endswith(archives.GZIPPED_TAR)
 
     def align(self, spans: Sequence[Span], scratch: Folder | None) -> list[Span]:
         return row_copies.align(self, spans, scratch)
@@ -78,7 +79,7 @@ class MemberSource(Source):
         if (folder := self.members.folder) is None:
             read = map(self._in_archive, wanted)
         else:
-            read = whole_files.read([f"{folder}/{member.name}" for member in wanted], self.opener)
+            read = whole_files.for_each(self._in_folder, wanted, folder)
         read = map(self._hashed, read)
         return [Unreadable(fault) if fault else next(read) for fault in faults]
 
@@ -108,6 +109,14 @@ class MemberSource(Source):
         span = Span(self.file, offsets[0], stop, is_last=stop == self.file.extent)
         found = DocumentRows(decoded, self.options.null, names, splits)
         return dataclasses.replace(span, digest=self._digest), [found]
+
+    def _in_folder(self, member: Member) -> bytes:
+        """On a disk, no member may be newer than the newest of them was when they were listed."""
+        path = f"{self.members.folder}/{member.name}"
+        listed = FileInfo(path, member.size, self.file.modified, None, member.place or "")
+        is_known = member.place or not is_remote(path)
+        with contextlib.closing(self.opener(path, listed if is_known else None)) as file:
+            return file.read()
 
     def _in_archive(self, member: Member) -> bytes | Unreadable:
         if member.place is None:
