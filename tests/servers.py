@@ -115,10 +115,25 @@ def gs_server():
         yield meter
 
 
-@pytest.fixture(scope="session")
-def seaweed_server(tmp_path_factory):
+@pytest.fixture(scope="session", autouse=True)
+def _seaweed_started(request, tmp_path_factory):
+    """Ahead of the tests that need it, since it takes few writes in its first 20 seconds."""
+    if not (shutil.which("weed") and any("seaweed" in test.name for test in request.session.items)):
+        yield None
+        return
+    yield (server := start_seaweed(tmp_path_factory))
+    server.kill()
+
+
+def start_seaweed(tmp_path_factory):
     server = seaweedfs.SeaweedFS(tmp_path_factory.mktemp("seaweedfs"), free_ports(seaweedfs.PORTS))
     server.start()
+    return server
+
+
+@pytest.fixture(scope="session")
+def seaweed_server(_seaweed_started, tmp_path_factory):
+    server = _seaweed_started or start_seaweed(tmp_path_factory)
     try:
         wait_for(server.ports[0], server.process, "SeaweedFS")
         with serving(Meter(server.ports[0])) as meter:
