@@ -14,7 +14,16 @@ from pipelines import cli, commands, terminal
 from shardwright.core.errors import UsageError
 from shardwright.dataset import manifest, runs, versions
 from shardwright.dataset.staged_plan import PlannedChunk
-from shardwright.nightly import broken_recipes, feeds, health, locks, outcomes, recipes, retention
+from shardwright.nightly import (
+    broken_recipes,
+    feeds,
+    health,
+    locks,
+    outcomes,
+    recipes,
+    retention,
+    sound_objects,
+)
 from shardwright.nightly.decisions import Decision, Orders, decide
 from shardwright.nightly.new_version import NewVersion
 from shardwright.nightly.status import Outcome
@@ -106,6 +115,7 @@ def _work(
         outcome.version = version
         outcome.warnings += feeds.of_new_dataset(dataset)
         _note_dataset(outcome, dataset)
+        sound_objects.note_new(lock.root, version, dataset.files)
         if stored_checks.INDEX in dataset.extras:
             folder = versions.folder_of(lock.root, version)
             outcome.checks, outcome.checks_reused = stored_checks.counts(folder)

@@ -20,7 +20,7 @@ class FileSystemStore(ObjectStore):
     """A revision is the size and the time. Beam's clients do their own retrying."""
 
     largest_download = 16 * 1024 * 1024  # As much as Beam reads ahead.
-    has_conditional_writes = False
+    has_conditional_writes = has_checksums = False
 
     def __init__(self, system: FileSystem) -> None:
         self._system = system

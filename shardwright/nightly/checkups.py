@@ -5,7 +5,7 @@ Looking changes nothing, so that ``--plan`` can do it. What has no copy is left 
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
 from shardwright.core.wording import some
@@ -13,6 +13,7 @@ from shardwright.dataset import backups, checked_json, integrity, manifest, publ
 from shardwright.dataset.checked_json import DamagedError
 from shardwright.dataset.manifest import Manifest
 from shardwright.nightly.locks import Lock
+from shardwright.nightly.sound_objects import SoundObjects
 from shardwright.storage.folders import Folder
 
 # A version's shards take turns, so that this many checks read each once. Turns are counted, and
@@ -51,6 +52,7 @@ class Checkup:
     _rewrites_pointer: bool
     _turns: dict[str, int] | None
     """Which share of each version's shards is next. None if that has been lost."""
+    _sound: SoundObjects
     _next_turns: dict[str, int] = dataclasses.field(default_factory=dict)
     _sources: dict[str, str] = dataclasses.field(default_factory=dict)
     """For each file to restore: a sound file with its content. Both are named from the root."""
@@ -69,7 +71,7 @@ class Checkup:
         with contextlib.suppress(DamagedError):
             turns = checked_json.read(root, _TURNS)
         rewrites = bool(found.problem) or copy != found.pointer
-        return cls(root, found.pointer, warnings, had_copies, rewrites, turns)
+        return cls(root, found.pointer, warnings, had_copies, rewrites, turns, SoundObjects(root))
 
     def small_files(self, name: str) -> Checked:
         """Reads all of a version's files but its shards and indexes, of which it checks sizes."""
@@ -78,7 +80,7 @@ class Checkup:
         dataset, is_own = backups.sound_manifest(self.root, name, folder)
         if not dataset:
             return Checked(name, None, {}, {manifest.NAME})
-        damaged = integrity.damaged(folder, dataset, present, dataset.files - dataset.sizes.keys())
+        damaged = self._damaged(name, dataset, present, dataset.files - dataset.sizes.keys())
         damaged |= set() if is_own else {manifest.NAME}
         is_newest = name == self.pointer.newest
         if self._turns is None and self._had_copies and is_newest and dataset.checksums:
@@ -104,8 +106,8 @@ class Checkup:
         if self._turns is not None and sum(shard.bytes for shard in shards) > READ_WHOLE:
             shards = shards[turn::TURNS]
         names = [name for shard in shards for name in shard.sizes]
-        folder = versions.folder_of(self.root, checked.name)
-        found = integrity.damaged(folder, dataset, checked.present, names) & dataset.sizes.keys()
+        names += self._sound.rewritten(checked.name) & dataset.sizes.keys()
+        found = self._damaged(checked.name, dataset, checked.present, names) & dataset.sizes.keys()
         # A damaged shard has the next turn too, so it is found again if this night cannot mend it.
         turns = (at for at, shard in enumerate(dataset.shards) if found & shard.sizes.keys())
         self._next_turns[checked.name] = next(turns, turn + 1) % TURNS
@@ -142,8 +144,20 @@ class Checkup:
         turns = {name: turn for name, turn in turns.items() if name in pointer.in_use}
         if turns != self._turns:
             lock.replace(_TURNS, [checked_json.to_bytes(turns)])
+        self._sound.store(pointer.in_use)
         for name in versions.abandoned(root):
             publishing.drop_unjournaled(root, f"{versions.VERSIONS}{name}/")
+
+    def _damaged(
+        self, version: str, dataset: Manifest, present: dict[str, int], names: Iterable[str]
+    ) -> set[str]:
+        to_read, folder = (
+            self._sound.in_doubt(version, names),
+            versions.folder_of(self.root, version),
+        )
+        found = integrity.damaged(folder, dataset, present, to_read)
+        self._sound.add(version, to_read - found)
+        return found
 
     def _twins(self, held: Checked, newest: Checked) -> Iterator[tuple[str, str]]:
         if not (held.damaged and held.manifest and newest.manifest):

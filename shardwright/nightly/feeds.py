@@ -13,11 +13,14 @@ from shardwright.sources.keys import DEFAULT_KEY
 from shardwright.sources.reader import Reader
 from shardwright.sources.source import ReadOptions
 from shardwright.storage import Storage
+from shardwright.storage.folders import is_remote
 
 # A file without documents has at most a header or a schema, so it is among the smallest of its
 # format. The search opens those, smallest first, until this many have had documents.
 _FILLED_FILES_TRIED = 20
 _LARGEST_TRIED = 4_000_000
+# In a bucket, where each is a download.
+_FILLED_OBJECTS_TRIED, _LARGEST_OBJECT_TRIED = 3, 250_000
 _MOST_EMPTY_SOUGHT = 200
 _UNSTABLE = "so an edit can move one to another split"
 
@@ -95,7 +98,8 @@ def _empty(files: Sequence[InputFile], reader: Reader) -> Iterator[str]:
     found = 0
     for file in sorted(small, key=lambda file: file.size):
         suffix = posixpath.splitext(file.path.lower().removesuffix(".gz"))[1] + ".gz" * file.gzipped
-        if filled[suffix] >= _FILLED_FILES_TRIED:
+        is_costly = filled[suffix] >= _FILLED_OBJECTS_TRIED or file.size > _LARGEST_OBJECT_TRIED
+        if filled[suffix] >= _FILLED_FILES_TRIED or (is_costly and is_remote(file.path)):
             continue
         if not _is_empty(file, reader):
             filled[suffix] += 1

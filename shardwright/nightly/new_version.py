@@ -72,7 +72,7 @@ class NewVersion:
         found: Sequence[ChunkResult],
         run: Run,
     ) -> dict[str, Iterable[bytes]]:
-        file_changes.Watcher(self.storage, self.reading).require_unchanged(plan.files())
+        file_changes.Watcher(self.storage, self.reading).require_unchanged(list(plan.files()))
         root, failures = self.storage.folder(self.root), self._failures(dataset, summary)
         if failures and not (self.force or self._is_as_published(dataset)):
             current = versions.read(root).current

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from shardwright.sources.listing import as_listed
 from shardwright.sources.partitions import PartitionedRows
 from shardwright.sources.pictures import paths
 from shardwright.sources.pictures.paths import Root
+from shardwright.sources.read_ahead import ReadAhead
 from shardwright.sources.rows import Rows
 from shardwright.sources.source import Claim, Opener, ReadOptions, Source, explaining
 from shardwright.storage.folders import Folder
@@ -87,9 +88,10 @@ class Reader:
                 yield rows, done - (done - before) * (1 - number / len(parts))
             before = done
 
-    def side_files(self, file: InputFile) -> Iterator[str]:
+    def side_files(self, file: InputFile, with_pictures: bool = True) -> Iterator[str]:
         """`Source.side_files`, and the pictures that the rows name."""
-        if not (template := self.options.image_path) and not file.members:
+        template = self.options.image_path if with_pictures else None
+        if not (template or (file.members and file.members.folder is not None)):
             return
         root = Root(self.options.root_of(file))
         whole = dataclasses.replace(file, head=None, last_position=None)
@@ -129,17 +131,18 @@ class Reader:
         if not claims.take(start):
             return
         numbers, shift = itertools.count(), 0
-        for span in chunk.spans:
-            size, skipped = span.stop - span.start, max(0, start - shift)
-            claims.shift = shift - span.start
-            if skipped < size or not (size or start):
-                with self.open(span.file) as source:
-                    found = self._read_span(source, span, span.start + skipped, claims)
-                    batches = (_batch(id, next(numbers), source, *each) for each in found)
-                    yield from self._noting_places(batches, source, span)
-            if claims.refused:
-                break
-            shift += size
+        with contextlib.closing(ReadAhead(_files_from(start, chunk), self.stream)) as ahead:
+            for span in chunk.spans:
+                size, skipped = span.stop - span.start, max(0, start - shift)
+                claims.shift = shift - span.start
+                if skipped < size or not (size or start):
+                    with self.open(span.file, ahead.open) as source:
+                        found = self._read_span(source, span, span.start + skipped, claims)
+                        batches = (_batch(id, next(numbers), source, *each) for each in found)
+                        yield from self._noting_places(batches, source, span)
+                if claims.refused:
+                    break
+                shift += size
         if ends_chunk := not claims.refused:
             claims.shift = 0
             claims.take(max(1, chunk.size))  # A tracker wants to hear that nothing is left.
@@ -209,8 +212,10 @@ class Reader:
             yield rows
 
     @contextlib.contextmanager
-    def open(self, file: InputFile) -> Iterator[Source]:
-        with explaining(file.path), contextlib.closing(self.stream(file)) as stream:
+    def open(
+        self, file: InputFile, stream_of: Callable[[InputFile], IO[bytes]] | None = None
+    ) -> Iterator[Source]:
+        with explaining(file.path), contextlib.closing((stream_of or self.stream)(file)) as stream:
             source = registry.pick(file, stream, self.options)
             yield source(file, stream, self.options, self.side_opener or self.opener)
 
@@ -218,6 +223,13 @@ class Reader:
         if file.listed_revision:
             return self.opener(file.path, as_listed(file))
         return self.opener(file.path) if file.is_stored else io.BytesIO()
+
+
+def _files_from(start: int, chunk: Chunk) -> Iterator[InputFile]:
+    """Those that are read from their own path, at or after a position in the chunk."""
+    ends = itertools.accumulate(span.stop - span.start for span in chunk.spans)
+    pairs = zip(chunk.spans, ends, strict=True)
+    return (span.file for span, end in pairs if end >= start and not span.copy)
 
 
 def _cut_at(suspect: Place, parts: Iterable[Rows]) -> Iterator[Rows]:

@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
@@ -76,6 +77,12 @@ class Storage:
         for own in by_bucket.values():
             found |= zip(own, BucketTree(self.store(own[0])).look_up(own), strict=True)
         return [found[path] if path in found else disk.look_up(path) for path in paths]
+
+    def revisions_below(self, folder: str, most: int) -> dict[str, str] | None:
+        """By path, those of all files in a bucket's folder. None if there are more than ``most``."""
+        found = self.store(folder).list(folder.rstrip("/") + "/", is_deep=True)
+        revisions = {file.path: file.revision for file in itertools.islice(found, most + 1)}
+        return revisions if len(revisions) <= most else None
 
     def changed(self, listed: Sequence[FileInfo]) -> list[str]:
         """The paths of the files that are no longer as they were listed."""

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from shardwright.core.errors import ConflictError
 from shardwright.storage import transfers, whole_files
-from shardwright.storage.folders import FileInfo, Folder, ReadRange
+from shardwright.storage.folders import FileInfo, Folder, ReadRange, without_identity
 from shardwright.storage.object_store import ObjectStore, split
 
 _BUFFER = 256 * 1024
@@ -64,6 +64,13 @@ class BucketFolder(Folder):
         found = whole_files.for_each(lambda file: content_size(store, file), encoded, prefix)
         names = (file.path.removeprefix(prefix) for file in encoded)
         return sizes | dict(zip(names, found, strict=True))
+
+    def store_checksums(self) -> dict[str, str]:
+        store, prefix = self._store, self.path("")
+        files = store.list(prefix) if store.has_checksums else ()
+        return {
+            f.path.removeprefix(prefix): without_identity(f.revision) for f in files if f.revision
+        }
 
     def open(self, name: str) -> IO[bytes]:
         return open_object(self._store, self.path(name))

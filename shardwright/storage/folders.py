@@ -102,6 +102,10 @@ class Folder:
         """Sizes by name, one level deep. A folder that does not exist is empty."""
         raise NotImplementedError
 
+    def store_checksums(self) -> dict[str, str]:
+        """By name, what the store itself says of each file's content. A disk says nothing."""
+        return {}
+
     def open(self, name: str) -> IO[bytes]:
         """Raises `FileNotFoundError` if there is no such file."""
         raise NotImplementedError

@@ -75,6 +75,8 @@ class ObjectStore:
     largest_download: ClassVar[int] = 1 << 30
     """The most bytes to ask of `get` at once."""
     has_conditional_writes = True
+    has_checksums = True
+    """Whether the store guards an object's content, so that it is sound while its revision holds."""
     _is_up = False
 
     def request(self, action: Action, path: str, call: Callable[[], _Answer]) -> _Answer:
