@@ -15,7 +15,7 @@ from pipelines.terminal import DEBUG
 from shardwright.core.activity import Place
 from shardwright.core.errors import Failure, ShardwrightError, UsageError
 from shardwright.core.wording import counted, some
-from shardwright.dataset import publishing, staged_plan, stored_work, versions
+from shardwright.dataset import borrowing, publishing, staged_plan, stored_work, versions
 from shardwright.dataset.opened_files import OpenedFiles
 from shardwright.dataset.runs import Proof, Run
 from shardwright.dataset.staged_plan import Header, PlannedChunk
@@ -122,7 +122,7 @@ class Attempt:
         key = resuming.request_key(end.declared, listing.files) if end.declared else None
         nights = self._dead_nights(end)
         earlier = None if to.fresh and not history.attempts else self._find_earlier(key, nights)
-        self._delete(night for night in nights if not (earlier and earlier.run.output == night))
+        self._delete(borrowing.unneeded(nights, earlier.run) if earlier else nights)
         publishing.begin(run, self.commit.overwrite, proof, [earlier.run.id] if earlier else [])
 
         exact = history.exact_split or bool(end.flow.request and end.flow.request.exact_split)
@@ -139,7 +139,7 @@ class Attempt:
             if not end.commit.supervisor:  # A night's digests of its inputs cover these too.
                 to.opened = OpenedFiles(run)
         if earlier:
-            self._delete(nights)
+            self._delete(borrowing.unneeded(nights, run))
             publishing.discard_dead_runs(run, proof)
         self._name_other_runs()
         staged_plan.write(run.staging, Header.of(listing, exact), planned)

@@ -14,6 +14,7 @@ from shardwright.conversion.source import Source
 from shardwright.core.errors import CountError, ShardwrightError, naming
 from shardwright.dataset import manifest, publishing
 from shardwright.dataset.manifest import Shard
+from shardwright.dataset.output_folder import AnyManifest
 from shardwright.dataset.runs import Run
 from shardwright.storage.folders import Folder
 
@@ -52,7 +53,7 @@ class NotTextError(Exception):
 class Output(NamedTuple):
     """What `publishing.publish` takes."""
 
-    manifest: publishing.AnyManifest
+    manifest: AnyManifest
     staged: Mapping[str, str]
     others: Mapping[str, Iterable[bytes]]
 
@@ -108,9 +109,10 @@ class Conversion(Generic[_File]):
     def __call__(self, done: Iterable[Task[_File]]) -> None:
         """Commits. Safe to repeat, from any point at which it was cut off."""
         if not self.is_done():
-            output = self.converter.describe(self._source, self.run.id, self._checked(done))
-            publishing.publish(self.run, self.overwrite, *output)
-        publishing.discard(self.run)
+            with publishing.unless_published(self.run):
+                output = self.converter.describe(self._source, self.run.id, self._checked(done))
+                publishing.publish(self.run, self.overwrite, *output)
+        publishing.discard(self.run, has_published=True)
 
     def is_done(self) -> bool:
         return publishing.is_published(self.run)

@@ -77,10 +77,11 @@ class Commit:
         """
         if not publishing.is_published(self.run):
             plan = StagedPlan(self.run.staging if self.reads_files else None)
-            self._publish(plan, self._checked(plan, found, entered), summary or Summary())
+            with publishing.unless_published(self.run):
+                self._publish(plan, self._checked(plan, found, entered), summary or Summary())
         if self.supervisor:
             self.supervisor.finish()
-        publishing.discard(self.run)
+        publishing.discard(self.run, has_published=True)
 
     def is_done(self) -> bool:
         return (

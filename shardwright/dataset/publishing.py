@@ -2,91 +2,32 @@
 
 A folder is a dataset exactly when it has a manifest. So the old manifest goes first, and the new
 one comes last. Before either, a journal names every file that will be moved or deleted, which
-lets the next run tell our leftovers from a user's files.
+lets the next run tell our leftovers from a user's files, and keeps two runs apart (`journals`).
+
+A run changes the folder in only two ways, so that it does no harm once another has taken over. It
+moves or copies a staged file, which the other has deleted by then. Or it deletes a file, on the
+condition that this is still the revision that it has listed.
 
 An export is published in the same way. Only its manifest has another name.
 """
 
 import contextlib
-import json
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-import pydantic
-
-from shardwright.core.errors import LockedError, ShardwrightError
+from shardwright.core.errors import ConflictError, LockedError, ShardwrightError, StoreError
 from shardwright.core.wording import some
-from shardwright.dataset import export_manifest, manifest, runs, tfds, versions
+from shardwright.dataset import borrowing, journals, manifest, output_folder, runs
 from shardwright.dataset.checked_json import DamagedError
-from shardwright.dataset.export_manifest import ExportManifest
 from shardwright.dataset.manifest import Manifest
+from shardwright.dataset.output_folder import KINDS, AnyManifest, Contents
 from shardwright.dataset.runs import Run
-from shardwright.dataset.side_files import MaybeHiddenName
 from shardwright.dataset.stored_work import ChecksummedFile
-from shardwright.storage.folders import Folder, is_remote
-
-# The journal, and its copy. Without both, half-published shards would pass for a user's files.
-JOURNALS = _JOURNAL, _ = "journal.json", "journal.copy.json"
-_JOURNALED = pydantic.TypeAdapter(list[MaybeHiddenName])
-# What systems put into a folder that its owner would call empty.
-_LITTER = {".DS_Store", "lost+found/"}
-_RESERVED = (
-    manifest.REJECTS,
-    manifest.REPAIRS,
-    manifest.DUPLICATES,
-    manifest.STATISTICS,
-    manifest.PARENT_STATISTICS,
-    tfds.INFO,
-    tfds.FEATURES,
-)
-
-AnyManifest = Manifest | ExportManifest
+from shardwright.storage.folders import FileInfo, Folder, is_remote
 
 
-class _Kind(NamedTuple):
-    noun: str
-    read: Callable[[Folder], AnyManifest]
-
-
-# What a folder can hold, by the name of its manifest.
-_KINDS = {
-    manifest.NAME: _Kind("a dataset", manifest.read),
-    export_manifest.NAME: _Kind("an export", export_manifest.read),
-}
-
-
-def check_room(run: Run, overwrite: bool) -> AnyManifest | None:
-    """Raises unless the run may publish. Returns the manifest of what it would replace."""
-    folder, kind = run.folder, _KINDS[run.manifest_name]
-    names = set(folder.list()) - _LITTER - {manifest.STAGING}
-    if versions.POINTER in names:
-        raise ShardwrightError(f"{folder.location} holds nightly versions. Name another folder.")
-    for other in names & _KINDS.keys() - {run.manifest_name}:
-        raise ShardwrightError(
-            f"{folder.location} holds {_KINDS[other].noun}, which {kind.noun} never replaces. "
-            "Name another folder."
-        )
-    old = kind.read(folder) if run.manifest_name in names else None
-    if old and is_remote(folder.location):
-        raise ShardwrightError(
-            f"{folder.location} already holds {kind.noun}, and an object store cannot replace one "
-            "safely, even with --overwrite. Build into a new folder."
-        )
-    if old and not overwrite:
-        raise ShardwrightError(
-            f"{folder.location} already holds {kind.noun}. "
-            "Name another folder, or pass --overwrite."
-        )
-    foreign = sorted(names - _journaled(_journals(folder)) - (old.files if old else set()))
-    if foreign and not overwrite:
-        raise ShardwrightError(
-            f"{folder.location} is not empty: it holds {some(foreign)}. Name an empty folder."
-        )
-    if in_the_way := [
-        n for n in foreign if n.rstrip("/") in _RESERVED or manifest.looks_like_shard(n)
-    ]:
-        raise _not_ours(folder, in_the_way)
-    return old
+def check_room(run: Run, overwrite: bool) -> None:
+    """Raises unless the run may publish."""
+    output_folder.require_room(run, overwrite, output_folder.examine(run))
 
 
 def begin(
@@ -96,18 +37,33 @@ def begin(
 
     ``spared`` are the ids of runs whose files it may still want.
     """
-    if not is_published(run):  # A cluster may run a whole job again, also after its commit.
-        check_room(run, overwrite)
-    discard_dead_runs(run, proof, spared)
+    found = output_folder.examine(run)
+    has_staging = manifest.STAGING in found.listed
+    if found.publisher != run.id:  # A cluster may run a whole job again, also after its commit.
+        if has_staging and found.publisher:
+            _discard_published(run, found.publisher, spared if overwrite else ())
+        output_folder.require_room(run, overwrite, found)
+    if has_staging:
+        _discard_dead_staging(run, proof, spared)
+    _discard_dead_scratch(run, proof, spared)
     run.register(has_lock=proof is runs.Proof.LOCK)
 
 
 def is_published(run: Run) -> bool:
-    folder, name = run.folder, run.manifest_name
     try:
-        return name in folder.list() and _KINDS[name].read(folder).run == run.id
-    except ShardwrightError:
+        return KINDS[run.manifest_name].read(run.folder).run == run.id
+    except (ShardwrightError, FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return False  # What is wrong with the manifest is for `check_room` to say.
+
+
+@contextlib.contextmanager
+def unless_published(run: Run) -> Iterator[None]:
+    """A cluster may run a commit twice at once. The quicker one takes the other's files away."""
+    try:
+        yield
+    except (ShardwrightError, FileNotFoundError) as error:
+        if isinstance(error, StoreError) or not is_published(run):
+            raise
 
 
 def publish(
@@ -122,75 +78,116 @@ def publish(
     A dataset's manifest gains the checksums of ``others``. It resumes an interrupted call, whose
     staged manifest has them already.
     """
-    folder, own = run.folder, run.subfolder
-    old = check_room(run, overwrite)
-    resumed = _JOURNAL in folder.list(own)
-    if not resumed:
-        found = {name: _write(folder, own + name, content) for name, content in others.items()}
-        if isinstance(dataset, Manifest):
-            sides = {file.name for file in dataset.side_files.values()}  # They have their own.
-            dataset.checksums = {name: each for name, each in found.items() if name not in sides}
-        folder.write(own + run.manifest_name, dataset.to_bytes())
+    ready, found = run.staging.list(), output_folder.examine(run)
+    if found.publisher == run.id:
+        return
+    output_folder.require_room(run, overwrite, found)
+    if in_the_way := sorted(dataset.files.intersection(found.foreign)):
+        raise output_folder.not_ours(run.folder, in_the_way)
+    if earlier := journals.read(run.staging, ready) if journals.NAME in ready else None:
+        _require_same(run, dataset)
+    else:
+        ready |= _stage(run, dataset, others)
 
-    ready, present = folder.list(own), folder.list() if resumed and not old else {}
-    targets = {**staged, **{name: name for name in others}}
-    sizes = dataset.sizes
-    _check_sizes(run, sizes, {**present, **{targets[n]: ready[n] for n in targets if n in ready}})
+    targets, borrowed = {**staged, **{name: name for name in others}}, _borrowed(run, ready)
+    sizes = ready | borrowing.sizes(run, borrowed)
+    if earlier and not found.published:  # What is no longer staged has been moved.
+        moved = (n for n in targets.keys() - ready - borrowed.keys() if targets[n] in found.listed)
+        sizes |= {name: found.listed[targets[name]].size for name in moved}
+    _check_sizes(run, dataset, {targets[name]: sizes[name] for name in targets if name in sizes})
 
-    if not resumed:
-        _write_journal(run, overwrite, dataset, old)
-    if old:
-        folder.delete([run.manifest_name])
-    folder.move({own + name: targets[name] for name in targets if name in ready})
-    present = folder.list()
-    folder.delete(sorted((_journals(folder).get(own, set()) & set(present)) - dataset.files))
-    _check_sizes(run, sizes, present)
-    folder.move({own + run.manifest_name: run.manifest_name})
+    names = dataset.files.union(
+        found.published.files if found.published else (), earlier.names if earlier else ()
+    )
+    journals.write(run.staging, names)
+    rivals = journals.in_folder(run.folder, but=run.subfolder)
+    journals.wait_for(run, rivals, found.publisher)
+    fenced = set[str]()
+    with journals.heartbeat(run), journals.noticing_a_fence(run):
+        if rivals:
+            _list_again(run, found)
+            fenced = journals.fence(run, rivals)
+            if borrowed:
+                ready |= run.staging.list()
+                borrowed = _borrowed(run, ready)
+        listed = _list_again(run, found)
+        run.folder.delete_listed({name: listed[name] for name in KINDS if name in listed})
+        moves = {run.subfolder + name: targets[name] for name in targets if name in ready}
+        copies = {targets[name]: borrowed[name] for name in targets if name in borrowed}
+        run.folder.place(moves, copies, listed)
+        _finish(run, dataset, names | journals.names_in(rivals.values()), fenced)
 
 
-def _write(folder: Folder, name: str, content: Iterable[bytes]) -> str:
-    """Gives the file's checksum."""
-    with ChecksummedFile(folder, name) as file:
-        file.writelines(content)
-    return file.described().checksum
+def _stage(run: Run, dataset: AnyManifest, others: Mapping[str, Iterable[bytes]]) -> dict[str, int]:
+    """Writes ``others`` and the manifest. Gives the sizes of the former."""
+    written = []
+    for name, content in others.items():
+        with ChecksummedFile(run.staging, name) as file:
+            file.writelines(content)
+        written.append(file.described())
+    if isinstance(dataset, Manifest):
+        sides = {side.name for side in dataset.side_files.values()}  # They have their own.
+        dataset.checksums = {each.name: each.checksum for each in written if each.name not in sides}
+    run.staging.write(run.manifest_name, dataset.to_bytes())
+    return {each.name: each.bytes for each in written}
 
 
-def _write_journal(
-    run: Run, overwrite: bool, dataset: AnyManifest, old: AnyManifest | None
-) -> None:
-    """Raises unless the run is the only one that is publishing.
+def _require_same(run: Run, dataset: AnyManifest) -> None:
+    """A repeat never stages the manifest anew, since a rival may have deleted it."""
+    journals.require_unfenced(run)
+    if KINDS[run.manifest_name].read(run.staging).splits != dataset.splits:
+        raise ShardwrightError(
+            f"{run.output}: the job was repeated while it published, and wrote other shards than "
+            "before, so nothing was published. Run again."
+        )
 
-    Not every run has a lock. Each writes its journal and then looks for others, so of two that
-    publish at once, at least one sees the other.
+
+def _borrowed(run: Run, ready: Collection[str]) -> dict[str, str]:
+    noted = borrowing.paths(run.staging) if borrowing.NAME in ready else {}
+    return {name: path for name, path in noted.items() if name not in ready}
+
+
+def _list_again(run: Run, found: Contents) -> dict[str, FileInfo]:
+    """Raises if the output has another manifest than was ``found``."""
+    listed = run.folder.listing()
+    if output_folder.manifests(listed) not in ({}, output_folder.manifests(found.listed)):
+        raise LockedError(f"another build has just published in {run.output}. Run again.")
+    return listed
+
+
+def _finish(run: Run, dataset: AnyManifest, journaled: set[str], fenced: Collection[str]) -> None:
+    """Deletes what is left of the old dataset and of other runs, and moves the manifest in."""
+    folder, listed = run.folder, run.folder.listing()
+    if left := {name: listed[name] for name in sorted(journaled - dataset.files) if name in listed}:
+        journals.require_unfenced(run)  # So nothing that was listed is a later run's.
+        folder.delete_listed(left)
+    _check_sizes(run, dataset, {name: file.size for name, file in listed.items()})
+    folder.delete(sorted(fenced))
+    folder.place({run.subfolder + run.manifest_name: run.manifest_name}, {}, listed)
+    if not is_published(run):  # After a retry, a rival's manifest may have passed for this one.
+        raise journals.taken_over(run)
+
+
+def _check_sizes(run: Run, dataset: AnyManifest, found: Mapping[str, int]) -> None:
+    if lost := [name for name, size in dataset.sizes.items() if found.get(name) != size]:
+        raise ShardwrightError(
+            f"{run.output}: what was staged for {some(lost)} is missing or incomplete, so nothing "
+            "was published. All workers must see the same folder, and no other build may use it."
+        )
+
+
+def discard(run: Run, has_published: bool = False) -> None:
+    """Deletes all that the run has staged or spilled, and on a disk what it has half published.
+
+    If it ``has_published``, the runs that lent it files go too.
     """
-    folder, journals = run.folder, [run.subfolder + name for name in JOURNALS]
-    replaced = old.files if old else set()
-    in_the_way = (set(folder.list()) & dataset.files) - replaced - _journaled(_journals(folder))
-    if in_the_way and run.manifest_name not in in_the_way:
-        raise _not_ours(folder, sorted(in_the_way))
-    discard_dead_runs(run, runs.Proof.PROCESS)
-    for journal in reversed(journals):
-        folder.replace(journal, [json.dumps(sorted(dataset.files | replaced)).encode()])
-    try:
-        others = sorted(_journals(folder).keys() - {run.subfolder})
-        # A run whose manifest is no longer staged has published it, or never can.
-        if others := [other for other in others if _KINDS.keys() & folder.list(other)]:
-            raise LockedError(
-                f"another build is publishing in {folder.location}, from {others[0]}. Wait for it, "
-                "or name another folder. If its job has ended, empty the folder."
-            )
-        now = check_room(run, overwrite)
-        if (now and now.run) != (old and old.run):
-            raise LockedError(f"another build has just published in {folder.location}. Run again.")
-    except ShardwrightError:
-        folder.delete(journals)
-        raise
-
-
-def discard(run: Run) -> None:
-    """Deletes all that the run has staged, spilled or half published."""
-    _discard(run.folder, run.subfolder)
-    run.folder.delete_if_empty(manifest.STAGING)
+    folder = run.folder
+    if (staged := run.staging.list()) or not is_remote(folder.location):
+        if has_published:
+            _discard_with_lenders(folder, run.subfolder, staged, ())
+        else:
+            _discard(folder, run.subfolder, staged)
+        folder.delete_if_empty(manifest.STAGING)
     if run.temporary:
         temporary = run.storage.folder(run.temporary)
         temporary.delete([f"{run.id}/"])
@@ -205,77 +202,85 @@ def drop_unjournaled(root: Folder, subfolder: str) -> None:
     folder = root.at(subfolder)
     files = {name for name in folder.list() if not name.endswith("/")}
     with contextlib.suppress(DamagedError):
-        if files <= _journaled(_journals(folder)) - {manifest.NAME}:
+        if files <= journals.names_in(journals.in_folder(folder).values()) - {manifest.NAME}:
             return
-    root.delete(subfolder + name for name in sorted(files, key=lambda name: name != manifest.NAME))
-    staged = (manifest.STAGING + name for name in folder.list(manifest.STAGING) if name[-1] == "/")
-    root.delete([subfolder + run + n for run in staged for n in folder.list(run) if n in JOURNALS])
+    folder.delete(sorted(files, key=lambda name: name != manifest.NAME))
+    folder.delete([run + name for run in runs.staging_folders(folder) for name in journals.NAMES])
 
 
 def other_runs(run: Run) -> list[str]:
     """The staging folders of other runs, which may be alive."""
-    found = (manifest.STAGING + name for name in run.folder.list(manifest.STAGING))
-    return [run.folder.path(name) for name in found if name[-1] == "/" and name != run.subfolder]
+    folder = run.folder
+    if others := set(runs.staging_folders(folder)) - {run.subfolder}:
+        others -= borrowing.lenders(folder, run.subfolder)
+    alive = (other for other in others if not runs.is_dead(folder, other, runs.Proof.NO_OWNER))
+    return sorted(map(folder.path, alive))
 
 
 def discard_dead_runs(run: Run, proof: runs.Proof, spared: Collection[str] = ()) -> None:
-    kept = {f"{id}/" for id in (run.id, *spared)}
-    for dead in runs.dead_runs(run.folder, manifest.STAGING, proof):
-        if dead.removeprefix(manifest.STAGING) not in kept:
-            _discard(run.folder, dead)
+    _discard_dead_staging(run, proof, spared)
+    _discard_dead_scratch(run, proof, spared)
+
+
+def _discard_dead_staging(run: Run, proof: runs.Proof, spared: Collection[str]) -> None:
+    """A dead run stays for as long as it lends files to one that is not."""
+    folder, every = run.folder, set(runs.staging_folders(run.folder))
+    others = every.difference(map(runs.staging_folder, (run.id, *spared)))
+    if dead := {staging for staging in others if runs.is_dead(folder, staging, proof)}:
+        for staging in sorted(
+            dead.difference(*(borrowing.lenders(folder, s) for s in every - dead))
+        ):
+            _discard(folder, staging, folder.list(staging))
+
+
+def _discard_dead_scratch(run: Run, proof: runs.Proof, spared: Collection[str]) -> None:
     if run.temporary:
-        temporary = run.storage.folder(run.temporary)
+        temporary, kept = run.storage.folder(run.temporary), {f"{id}/" for id in (run.id, *spared)}
         temporary.delete(set(runs.dead_runs(temporary, "", proof)) - kept)
 
 
-def _discard(folder: Folder, staging: str) -> None:
-    """Nothing of a published dataset is deleted, and nothing that another run is publishing."""
-    staged = folder.list(staging)
-    # First, so that the run cannot publish what is deleted next.
-    folder.delete([staging + name for name in _KINDS if name in staged])
-    if staged.keys() & JOURNALS:
-        journals, names = _journals(folder), set(folder.list())
-        published = {file for n in _KINDS if n in names for file in _KINDS[n].read(folder).files}
-        own = journals.pop(staging, set()) & names
-        folder.delete(sorted(own - published - _journaled(journals)))
+def _discard_published(run: Run, id: str, spared: Collection[str]) -> None:
+    """What a run has staged that was killed after its manifest. Alive, it would need it no more."""
+    folder, staging = run.folder, runs.staging_folder(id)
+    if id not in spared and staging in runs.staging_folders(folder):
+        if run.temporary:
+            run.storage.folder(run.temporary).delete([f"{id}/"])
+        kept = set(map(runs.staging_folder, (run.id, *spared)))
+        _discard_with_lenders(folder, staging, folder.list(staging), kept)
+        folder.delete_if_empty(manifest.STAGING)
+
+
+def _discard_with_lenders(
+    folder: Folder, staging: str, staged: Collection[str], kept: Collection[str]
+) -> None:
+    """For a run that has published."""
+    if borrowing.NAME in staged:
+        for lender in sorted(borrowing.lenders(folder, staging).difference(kept)):
+            _discard(folder, lender, folder.list(lender))
     folder.delete([staging])
 
 
-def _check_sizes(run: Run, expected: Mapping[str, int], found: Mapping[str, int]) -> None:
-    if lost := [name for name, size in expected.items() if found.get(name) != size]:
-        raise ShardwrightError(
-            f"{run.output}: what was staged for {some(lost)} is missing or incomplete, so nothing "
-            "was published. All workers must see the same folder, and no other build may use it."
-        )
+def _discard(folder: Folder, staging: str, staged: Collection[str]) -> None:
+    """Nothing of a published dataset is deleted, and nothing that another run is publishing."""
+    # First, so that the run cannot publish what is deleted next.
+    folder.delete([staging + name for name in KINDS if name in staged])
+    if left := _half_published(folder, staging, staged):
+        # S3 cannot tell these from the same bytes of a later run, which a late request would then
+        # delete. So they are left to that run, with the journal that names them.
+        if is_remote(folder.location):
+            folder.delete([staging + name for name in staged if name not in journals.NAMES])
+            return
+        with contextlib.suppress(ConflictError):  # Then a later run has taken them over.
+            folder.delete_listed(left)
+    folder.delete([staging])
 
 
-def _journals(folder: Folder) -> dict[str, set[str]]:
-    """The names in each run's journal, by the run's staging folder."""
-    journals: dict[str, set[str]] = {}
-    for run in (manifest.STAGING + n for n in folder.list(manifest.STAGING) if n.endswith("/")):
-        damaged = []
-        for name in JOURNALS:
-            try:
-                with folder.open(run + name) as file:
-                    names = _JOURNALED.validate_json(file.read())
-                journals.setdefault(run, set()).update(names)
-            except FileNotFoundError:
-                continue
-            except pydantic.ValidationError:
-                damaged.append(name)
-        # The copy comes first, so without the journal nothing has been moved yet.
-        if _JOURNAL in damaged and run not in journals:
-            path = folder.path(run + _JOURNAL)
-            raise DamagedError(f"{path} is damaged. Empty the folder, or name another.")
-    return journals
-
-
-def _journaled(journals: Mapping[str, set[str]]) -> set[str]:
-    return set[str]().union(*journals.values())
-
-
-def _not_ours(folder: Folder, names: list[str]) -> ShardwrightError:
-    return ShardwrightError(
-        f"{folder.location} holds {some(names)}, which would pass for part of the dataset "
-        "but is not ours to delete. Move it away, or name another folder."
-    )
+def _half_published(folder: Folder, staging: str, staged: Collection[str]) -> dict[str, FileInfo]:
+    """The files of this run's journal that are neither published nor in another's hands."""
+    if not (journal := journals.read(folder.at(staging), staged)):
+        return {}
+    listed, others = folder.listing(), journals.in_folder(folder, but=staging).values()
+    names = journal.names - journals.names_in(other for other in others if other.is_in_use)
+    for name in KINDS.keys() & folder.list():  # Listed anew: one may just have published.
+        names -= KINDS[name].read(folder).files
+    return {name: listed[name] for name in sorted(names) if name in listed}

@@ -24,6 +24,15 @@ def new_id() -> str:
     return f"{datetime.datetime.now(datetime.UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
 
 
+def staging_folder(id: str) -> str:
+    """Its name in the run's output."""
+    return f"{manifest.STAGING}{id}/"
+
+
+def staging_folders(output: Folder) -> list[str]:
+    return [manifest.STAGING + name for name in output.list(manifest.STAGING) if name[-1] == "/"]
+
+
 def has_ended(host: str, pid: int) -> bool:
     """Whether a process is known to be gone. Nothing is known of another machine's."""
     if host != socket.gethostname():
@@ -69,7 +78,7 @@ class Run:
     @property
     def subfolder(self) -> str:
         """The name of `staging` in the output."""
-        return f"{manifest.STAGING}{self.id}/"
+        return staging_folder(self.id)
 
     @property
     def staging(self) -> Folder:
@@ -129,10 +138,10 @@ class Proof(enum.Enum):
 def dead_runs(parent: Folder, subfolder: str, proof: Proof) -> list[str]:
     """The folders in ``subfolder`` whose runs are proven dead."""
     runs = (subfolder + name for name in parent.list(subfolder) if name.endswith("/"))
-    return [run for run in runs if _is_dead(parent, run, proof)]
+    return [run for run in runs if is_dead(parent, run, proof)]
 
 
-def _is_dead(parent: Folder, run: str, proof: Proof) -> bool:
+def is_dead(parent: Folder, run: str, proof: Proof) -> bool:
     try:
         with parent.open(run + _OWNER) as file:
             owner = Owner(**json.load(file))

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from shardwright.core import checksums
 from shardwright.core.chunk import InputFile
 from shardwright.dataset import (
+    borrowing,
     description,
+    journals,
     manifest,
     opened_files,
-    publishing,
     results,
     stored_work,
 )
@@ -98,7 +99,7 @@ def earlier_runs(run: Run, outputs: Iterable[str]) -> list[EarlierRun]:
 def adopt(
     earlier: EarlierRun, run: Run, passes: Sequence[str], spread: Spread
 ) -> tuple[dict[int, results.ChunkResult], set[str]]:
-    """Copies sound work into ``run``. Gives the chunks' results, and the ``passes`` that are done.
+    """Gives ``run`` the sound work. Returns the chunks' results, and the ``passes`` that are done.
 
     Each pass rests on those before it, and the chunks rest on all.
     """
@@ -115,14 +116,19 @@ def adopt(
     done = [name for at, name in enumerate(passes) if sound.issuperset(passes[: at + 1])]
     chunks = [name for name in sound if name.startswith(CHUNK)] if done == list(passes) else []
 
+    found = [results.from_json(entries[name].content) for name in chunks]
+    shards = {file.name for result in found for s in result.shards for file in (s, s.index)}
+    # What a killed run has half published cannot be borrowed: other files may take those names.
+    shards &= {file.name for file, path in paths.items() if path.endswith(f"/{file.name}")}
     files = [file for name in (*done, *chunks) for file in entries[name].files]
+    borrowing.borrow(run.staging, {file.name: paths[file] for file in files if file.name in shards})
+    files = [file for file in files if file.name not in shards]
     for folder, is_scratch in (run.staging, False), (run.scratch, True):
         if own := {file.name: paths[file] for file in files if file.is_scratch == is_scratch}:
             folder.copy_in(own)
     for group in opened, [*done, *chunks]:
         copied = map(stored_work.file_name, group)
         run.staging.copy_in({name: earlier.run.staging.path(name) for name in copied})
-    found = (results.from_json(entries[name].content) for name in chunks)
     return {result.id.chunk: result for result in found}, set(done)
 
 
@@ -130,14 +136,17 @@ def _sound_paths(run: Run, entries: Collection[Entry], spread: Spread) -> dict[S
     """Where each file is that still has its checksum."""
     folders = {False: run.staging, True: run.scratch}
     sizes = {is_scratch: folder.list() for is_scratch, folder in folders.items()}
+    borrowed = borrowing.paths(run.staging) if borrowing.NAME in sizes[False] else {}
     # A run that was killed as it published has moved some of its files, under other names.
     published = collections.defaultdict(list)
     for name, size in run.folder.list().items():
         published[size].append(run.folder.path(name))
 
     def sought(file: StoredFile) -> Sought:
-        is_there = sizes[file.is_scratch].get(file.name) == file.bytes
-        paths = [folders[file.is_scratch].path(file.name)] if is_there else published[file.bytes]
+        if sizes[file.is_scratch].get(file.name) == file.bytes:
+            paths = [folders[file.is_scratch].path(file.name)]
+        else:
+            paths = [borrowed[file.name]] if file.name in borrowed else published[file.bytes]
         return Sought(paths, file.bytes, file.checksum)
 
     files = [file for entry in entries for file in entry.files]
@@ -160,7 +169,7 @@ def leave(run: Run) -> list[str]:
     with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
         entries = pool.map(functools.partial(stored_work.read, run.staging), work)
         kept = {file.name for entry in entries if entry for file in entry.files}
-    kept |= {*map(stored_work.file_name, names), *publishing.JOURNALS}
+    kept |= {*map(stored_work.file_name, names), *journals.NAMES, borrowing.NAME}
     for folder, own in (run.staging, listing), (run.scratch, run.scratch.list()):
         folder.delete(name for name in own if name not in kept and not name.endswith("/"))
     return work

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from shardwright.core.chunk import ChunkId, Span
 from shardwright.core.wording import some
-from shardwright.dataset import results
+from shardwright.dataset import borrowing, results
 from shardwright.dataset.manifest import Manifest, Shard
 from shardwright.dataset.results import ChunkResult, Recorder
 from shardwright.dataset.staged_plan import PlannedChunk
@@ -107,7 +107,7 @@ def stage(last: LastVersion, reused: Sequence[Reused], staging: Folder) -> list[
                     result.shards.append(_staged_shard(result.id.chunk, split, shard))
                     sources |= {f"{result.id.chunk}-{n}": folder.path(n) for n in shard.sizes}
                 result.written = sum(shard.records for shard in result.shards)
-    staging.copy_in(sources)
+    borrowing.borrow(staging, sources)
     return staged
 
 

@@ -12,6 +12,8 @@ from shardwright.storage.folders import FileInfo, Folder, ReadRange
 from shardwright.storage.object_store import ObjectStore, split
 
 _BUFFER = 256 * 1024
+# A conditional copy meets a conflict if its own answer was lost, or another copy has just ended.
+_COPIES_TRIED = 4
 # Such a name says itself that the content is packed.
 _GZIP_SUFFIXES = (".gz", ".tgz")
 
@@ -65,6 +67,11 @@ class BucketFolder(Folder):
         names = (file.path.removeprefix(prefix) for file in encoded)
         return sizes | dict(zip(names, found, strict=True))
 
+    def listing(self) -> dict[str, FileInfo]:
+        prefix = self.path("")
+        files = (file for file in self._store.list(prefix) if file.path != prefix)
+        return {file.path.removeprefix(prefix): file for file in files}
+
     def open(self, name: str) -> IO[bytes]:
         return open_object(self._store, self.path(name))
 
@@ -117,6 +124,28 @@ class BucketFolder(Folder):
         list(whole_files.for_each(lambda pair: store.copy(*pair), pairs, self.location))
 
     def move(self, targets: Mapping[str, str]) -> None:
+        self._move(targets, self._store.copy)
+
+    def place(
+        self, moves: Mapping[str, str], copies: Mapping[str, str], listed: Mapping[str, FileInfo]
+    ) -> None:
+        store, revisions = self._store, {file.path: file.revision for file in listed.values()}
+
+        def copy(target: str, source: str) -> None:
+            revision = revisions.get(target)
+            for _ in range(_COPIES_TRIED - 1):
+                with contextlib.suppress(ConflictError):
+                    return store.copy_if(target, source, revision)
+                revision = None
+                with contextlib.suppress(FileNotFoundError):
+                    revision = store.stat(target).revision
+            return store.copy_if(target, source, revision)
+
+        pairs = [(self.path(name), path) for name, path in copies.items()]
+        list(whole_files.for_each(lambda pair: copy(*pair), pairs, self.location))
+        self._move(moves, copy)
+
+    def _move(self, targets: Mapping[str, str], copy: Callable[[str, str], None]) -> None:
         """Where the store cannot rename, the sources are deleted once all are copied."""
         store = self._store
 
@@ -130,7 +159,7 @@ class BucketFolder(Folder):
                     raise FileNotFoundError(f"{source} does not exist") from None
                 store.stat(target)  # The first request got through, and its answer was lost.
                 return True
-            store.copy(target, source)
+            copy(target, source)
             return False
 
         renamed = whole_files.for_each(is_renamed, list(targets), self.location)
@@ -150,6 +179,13 @@ class BucketFolder(Folder):
             folders.add(path)
         store.delete(files)
         store.delete_folders(sorted(folders, reverse=True))
+
+    def delete_listed(self, listed: Mapping[str, FileInfo]) -> None:
+        if not self.has_conditional_writes:
+            self.delete(listed)
+            return
+        pairs = [(name, file.revision) for name, file in listed.items()]
+        list(whole_files.for_each(lambda pair: self.delete_if(*pair), pairs, self.location))
 
     def delete_if_empty(self, subfolder: str = "") -> None:
         if split(path := self.path(subfolder))[1] and not self.list(subfolder):

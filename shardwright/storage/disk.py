@@ -55,8 +55,16 @@ class LocalFolder(Folder):
         with contextlib.suppress(FileNotFoundError), os.scandir(self.path(subfolder)) as entries:
             for entry in entries:
                 name = entry.name + ("/" if entry.is_dir() else "")
-                sizes[name] = entry.stat().st_size if entry.is_file() else 0
+                with contextlib.suppress(FileNotFoundError):  # Another process has just moved it.
+                    sizes[name] = entry.stat().st_size if entry.is_file() else 0
         return sizes
+
+    def listing(self) -> dict[str, FileInfo]:
+        paths = {name: self.path(name) for name in self.list()}
+        return {name: self._listed(name) or FileInfo(path, 0, 0) for name, path in paths.items()}
+
+    def _listed(self, name: str) -> FileInfo | None:
+        return look_up(self.path(name)) if os.path.isfile(self.path(name)) else None
 
     def open(self, name: str) -> IO[bytes]:
         return open(self.path(name), "rb")
@@ -131,6 +139,13 @@ class LocalFolder(Folder):
                     shutil.rmtree(self.path(name.rstrip("/")))
                 else:
                     os.remove(self.path(name))
+
+    def delete_listed(self, listed: Mapping[str, FileInfo]) -> None:
+        """A disk cannot look and delete in one step."""
+        for name, file in listed.items():
+            if (now := self._listed(name)) and not is_unchanged(file, now):
+                raise ConflictError.at(file.path)
+            self.delete([name])
 
     def delete_if_empty(self, subfolder: str = "") -> None:
         with contextlib.suppress(OSError):

@@ -102,6 +102,10 @@ class Folder:
         """Sizes by name, one level deep. A folder that does not exist is empty."""
         raise NotImplementedError
 
+    def listing(self) -> dict[str, FileInfo]:
+        """As `list`, with each file's revision."""
+        raise NotImplementedError
+
     def open(self, name: str) -> IO[bytes]:
         """Raises `FileNotFoundError` if there is no such file."""
         raise NotImplementedError
@@ -149,6 +153,20 @@ class Folder:
 
     def move(self, targets: Mapping[str, str]) -> None:
         """Renames each key to its value. A target appears whole or not at all."""
+        raise NotImplementedError
+
+    def place(
+        self, moves: Mapping[str, str], copies: Mapping[str, str], listed: Mapping[str, FileInfo]
+    ) -> None:
+        """`move` and `copy_in`, where no copy replaces a file that was written after it began.
+
+        ``listed`` is a recent `listing`, which saves asking for the targets' revisions.
+        """
+        self.copy_in(copies)
+        self.move(moves)
+
+    def delete_listed(self, listed: Mapping[str, FileInfo]) -> None:
+        """`delete_if`, for files of a `listing`. Without conditional writes, it is `delete`."""
         raise NotImplementedError
 
     def delete(self, names: Iterable[str]) -> None:

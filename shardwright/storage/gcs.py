@@ -153,11 +153,19 @@ class CloudStorage(ObjectStore):
         writer = self._blob(path).open("wb", _UPLOAD_CHUNK, ignore_flush=True, retry=retry)
         return _ResumableUpload(self, path, writer)
 
-    @retried("write")
     def copy(self, target: str, source: str) -> None:
-        blob, token = self._blob(target), None
+        self._rewrite(target, source, None)
+
+    def copy_if(self, target: str, source: str, revision: str | None) -> None:
+        self._rewrite(target, source, 0 if revision is None else _generation(revision))
+
+    @retried("write")
+    def _rewrite(self, target: str, source: str, generation: int | None) -> None:
+        rewrite, token = self._blob(target).rewrite, None
         try:
-            while token := blob.rewrite(self._blob(source), token, retry=None)[0]:
+            while token := rewrite(
+                self._blob(source), token, if_generation_match=generation, retry=None
+            )[0]:
                 continue
         except NotFound:
             raise FileNotFoundError(f"{source} does not exist") from None

@@ -158,6 +158,10 @@ class ObjectStore:
     def copy(self, target: str, source: str) -> None:
         raise NotImplementedError
 
+    def copy_if(self, target: str, source: str, revision: str | None) -> None:
+        """`copy`, on the condition of `put_if` where the store takes one."""
+        self.copy(target, source)
+
     def rename(self, target: str, source: str) -> bool:
         """False, with nothing done, if the store can only copy."""
         return False

@@ -12,7 +12,7 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.handlers import add_expect_header
 
-from shardwright.core.errors import ChangedError, StoreError
+from shardwright.core.errors import ChangedError, ConflictError, StoreError
 from shardwright.storage import object_store, refusals
 from shardwright.storage.folders import FileInfo
 from shardwright.storage.object_store import ObjectStore, Page, PartUpload, retried, split
@@ -158,6 +158,22 @@ class S3(ObjectStore):
             if self.stat(source).size <= _LARGEST_COPY:  # It names a source that is missing.
                 raise
             self.client.copy(_at(source), *split(target))
+
+    @retried("write")
+    def copy_if(self, target: str, source: str, revision: str | None) -> None:
+        condition = {"IfNoneMatch": "*"} if revision is None else {"IfMatch": revision}
+        try:
+            self.client.copy_object(**_at(target), CopySource=_at(source), **condition)
+        except exceptions.ParamValidationError:  # An older boto3.
+            self.copy(target, source)
+        except exceptions.ClientError as error:
+            refusal = self.refusal(error)
+            if refusal.is_missing_object:  # With a revision, that may be the target.
+                self.stat(source)
+                raise ConflictError.at(target) from None
+            if refusal.is_transient or refusal.status not in (400, 501):
+                raise
+            self.copy(target, source)  # It is too large for one request, or the store cannot.
 
     @retried("write")
     def rename(self, target: str, source: str) -> bool:

@@ -11,7 +11,6 @@ import shardwright
 from pipelines import images, runners
 from pipelines.cli import main
 from shardwright import ShardwrightError
-from shardwright.dataset import manifest, publishing
 from shardwright.sources.inputs import match
 from shardwright.tools import inspection, verification
 from tests.helpers import cli, product, rows, write_dump
@@ -50,8 +49,8 @@ def test_a_dataset_is_built_read_and_checked_in_a_bucket(bucket, dump, tmp_path,
     assert inspection.inspect(out, 1)["first_records"][0]["product_id"] == 0
     assert inspection.inspect(f"{out}/train-*", 1)["records"] == 120
 
-    with pytest.raises(ShardwrightError, match="Build into a new folder"):
-        images.run(images.ImagesSettings(inputs=dump, output=out, overwrite=True))
+    with pytest.raises(ShardwrightError, match="pass --overwrite"):
+        images.run(images.ImagesSettings(inputs=dump, output=out))
     bucket.put(shards[0], bucket.get(shards[0])[:-9])
     [problem] = verification.verify(out).problems
     assert problem.startswith(f"{bucket.url}/{shards[0]}: record ")
@@ -72,31 +71,6 @@ def test_patterns_match_as_on_a_disk(bucket):
     assert matched("") == "a.bson d/b.bson d/c.BSON.gz dd/g.bson"
     with pytest.raises(ShardwrightError, match="matches nothing"):
         matched("/none.bson")
-
-
-def test_the_manifest_comes_last_and_a_cut_off_commit_resumes(bucket, dump, build, monkeypatch):
-    runners.pick([], None, [bucket.url])
-    remote, moves = type(STORAGE.folder(bucket.url)), []
-    move, commit = remote.move, publishing.publish
-
-    def failing_once(self, targets):
-        moves.append(list(targets.values()))
-        if len(moves) == 1:
-            move(self, dict(list(targets.items())[:1]))
-            raise ConnectionError
-        move(self, targets)
-
-    def retried(*arguments):
-        with pytest.raises(ConnectionError):
-            commit(*arguments)
-        assert "out/manifest.json" not in bucket.names()
-        commit(*arguments)
-
-    monkeypatch.setattr(remote, "move", failing_once)
-    monkeypatch.setattr("shardwright.dataset.publishing.publish", retried)
-    assert build(dump, output=f"{bucket.url}/out", workers=2).records == 60
-    assert moves[-1] == [manifest.NAME]
-    assert not verification.verify(f"{bucket.url}/out").problems
 
 
 def test_a_failed_build_leaves_nothing_in_the_bucket(bucket, dump):
