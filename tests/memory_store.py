@@ -23,6 +23,9 @@ class MemoryStore(ObjectStore):
     def __init__(self, objects, before=lambda kind, path: None):
         self.objects, self.before = objects, before
 
+    def has_just_retried(self):
+        return False
+
     def page(self, prefix, is_deep, token, most=1000):
         self.before("list", prefix)
         found = {}

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 
 import pydantic
 
-from shardwright.dataset import manifest
+from shardwright.dataset import manifest, runs
 from shardwright.dataset.runs import Run
 from shardwright.storage.folders import Folder, is_remote
 
@@ -48,6 +48,13 @@ def sizes(run: Run, sources: Mapping[str, str]) -> dict[str, int]:
 def lenders(folder: Folder, staging: str) -> set[str]:
     """The other staging folders in ``folder`` from which that one borrows."""
     return {lender for path in paths(folder.at(staging)).values() if (lender := _of(folder, path))}
+
+
+def is_lending(run: Run) -> bool:
+    """Whether another run in its output borrows from it."""
+    folder = run.folder
+    others = runs.staging_folders(folder) if is_remote(folder.location) else ()
+    return any(run.subfolder in lenders(folder, other) for other in others)
 
 
 def take_in(run: Run) -> None:

@@ -179,12 +179,15 @@ def _check_sizes(run: Run, dataset: AnyManifest, found: Mapping[str, int]) -> No
 def discard(run: Run, has_published: bool = False) -> None:
     """Deletes all that the run has staged or spilled, and on a disk what it has half published.
 
-    If it ``has_published``, the runs that lent it files go too.
+    If it ``has_published``, the runs that lent it files go too. If not, what it lends stays.
     """
     folder = run.folder
     if (staged := run.staging.list()) or not is_remote(folder.location):
         if has_published:
             _discard_with_lenders(folder, run.subfolder, staged, ())
+        elif borrowing.is_lending(run):
+            run.staging.delete(KINDS)
+            run.unregister()
         else:
             _discard(folder, run.subfolder, staged)
         folder.delete_if_empty(manifest.STAGING)

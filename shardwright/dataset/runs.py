@@ -103,6 +103,10 @@ class Run:
         if not (self.temporary and only_scratch):
             self.staging.write(_OWNER, owner)
 
+    def unregister(self) -> None:
+        """From then on, a launcher counts the run as dead."""
+        self.staging.delete([_OWNER])
+
     def report(self, failure: Failure) -> None:
         """For the launcher, to which a cluster hands back only the text of a traceback."""
         name = _FINAL_FAILURE if failure.is_final else _OTHER_FAILURE

@@ -359,10 +359,10 @@ def test_a_run_whose_work_was_resumed_by_a_rival_gives_up():
     assert opened(objects, output) == "b" and not staged(objects)
 
 
-def test_a_dead_run_is_kept_while_another_borrows_from_it():
+def test_a_failed_run_is_kept_while_another_borrows_from_it():
     lender = Job(objects := {}, output := "s3://b/out", "a", 2)
     borrower = Job(objects, output, "b", 2, lender=lender, text="a")
-    lender.run.staging.delete(["owner.json"])
+    publishing.discard(lender.run)
     publishing.discard(Job(objects, output, "c", 1).run)
     borrower.commit()
     assert opened(objects, output) == "b" and not staged(objects)

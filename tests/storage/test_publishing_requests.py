@@ -1,18 +1,26 @@
 """Whole builds that publish in a bucket, with their requests counted or failed at the server."""
 
 import collections
+import contextlib
 import functools
 import itertools
 
 import pytest
 
-from pipelines.cli import main
 from shardwright import ShardwrightError
-from shardwright.dataset import export_manifest, journals, manifest, publishing, results
+from shardwright.dataset import journals, manifest, publishing, results
 from shardwright.storage import Storage
 from shardwright.tools import verification
+from tests.conversion.conftest import convert  # noqa: F401
 from tests.helpers import product, write_dump
 from tests.proxy import LOSE_ANSWER
+
+
+def quick_in(name):
+    """``make test`` takes this store, and ``make faults`` the other."""
+    [other] = {"seaweed", "gs"} - {name}
+    stores = [name, pytest.param(other, marks=pytest.mark.faults)]
+    return pytest.mark.parametrize("store", stores, indirect=True)
 
 
 def names_in(store, folder="out/"):
@@ -42,18 +50,23 @@ def small(tmp_path):
     return write_dump(tmp_path / "small.bson", [product(n) for n in range(5)])
 
 
-def test_overwrite_replaces_a_dataset_an_export_and_an_indexed_copy(store, dump, small, build):
+@quick_in("seaweed")
+def test_overwrite_replaces_a_dataset_an_export_and_an_indexed_copy(
+    store,
+    dump,
+    small,
+    build,
+    convert,  # noqa: F811
+):
     store.put("copy/notes.txt", b"mine")
     out = f"{store.url}/out"
-    for source, workers, records in (dump, 3, 60), (small, 2, 5):
+    for source, workers, records in (dump, 2, 60), (small, 1, 5):
         dataset = build(source, output=out, workers=workers, overwrite=True)
         assert (records_in(store), names_in(store)) == (records, dataset.files)
-        for command in ["index", "copy"], ["export", "--format=parquet", "export"]:
-            target = f"{store.url}/{command.pop()}"
-            assert main([*command, out, "-o", target, "--overwrite"]) == 0
+        convert(out, None, f"{store.url}/copy", overwrite=True)
+        export = convert(out, "parquet", f"{store.url}/export", overwrite=True)
     assert verification.verify(f"{store.url}/copy").records == 5
     assert names_in(store, "copy/") == {*dataset.files, "notes.txt"}
-    export = export_manifest.read(Storage().folder(target))
     assert (export.records, export.files) == (5, names_in(store, "export/"))
 
 
@@ -63,36 +76,55 @@ def test_a_new_shard_is_copied_once_or_renamed(store, proxy, dump, build):
     assert sum(request.is_listing for request in proxy.log) <= 15
 
 
-def test_a_resumed_shard_is_copied_once(store, proxy, dump, build, monkeypatch):
-    """Its run is resumed twice, so the second has it from a run that never had it itself."""
-    store_result, stored = results.store, []
-    run = functools.partial(build, dump, output=f"{store.url}/out", workers=3)
+@pytest.fixture
+def one_chunk_a_run(monkeypatch):
+    """Gives a function that runs a build, which is cut off once it has stored one more chunk."""
+    store_result = results.store
 
-    def one_more(result, staging):
-        if stored:
-            raise OSError("cut off")
-        stored.append(store_result(result, staging))
+    def cut_off(run):
+        stored = []
 
-    monkeypatch.setattr(results, "store", one_more)
-    for _ in range(2):
-        with pytest.raises(ShardwrightError, match="cut off"):
+        def once(result, staging):
+            stored.append(result)
+            if len(stored) > 1:
+                raise OSError("cut off")
+            store_result(result, staging)
+
+        with monkeypatch.context() as patch, contextlib.suppress(ShardwrightError):
+            patch.setattr(results, "store", once)
             run()
-        stored.clear()
+        assert len(stored) == 2
+
+    return cut_off
+
+
+@quick_in("seaweed")
+def test_a_resumed_shard_is_copied_once(store, proxy, dump, build, one_chunk_a_run):
+    """The last run has one shard from a run that only borrowed it."""
+    run = functools.partial(build, dump, output=f"{store.url}/out", workers=3)
+    one_chunk_a_run(run)
+    one_chunk_a_run(run)
     dataset = run()
     assert copies(proxy) == ((3, 3) if store.url.startswith("s3") else (2, 2))
     assert (records_in(store), names_in(store)) == (60, dataset.files)
 
 
-def test_a_reused_shard_is_copied_once(store, proxy, tmp_path, rebuild):
-    for night in range(2):
-        write_dump(tmp_path / "in" / f"{night}.bson", [product(night * 5 + n) for n in range(5)])
-        proxy.log.clear()
-        recipe = 'pipeline = "images"', 'inputs = ["in"]', f'output = "{store.url}/root"'
-        outcome = rebuild(*recipe, workers=1)
-    assert (outcome.chunks_reused, outcome.chunks_converted) == (1, 1)
-    assert copies(proxy) == ((2, 2) if store.url.startswith("s3") else (1, 1))
+@quick_in("gs")
+def test_a_night_copies_reused_and_resumed_shards_once(
+    store, proxy, tmp_path, rebuild, one_chunk_a_run
+):
+    recipe = 'pipeline = "images"', 'inputs = ["in"]', f'output = "{store.url}/root"'
+    write_dump(tmp_path / "in" / "a.bson", [product(n) for n in range(5)])
+    rebuild(*recipe, workers=1)
+    write_dump(tmp_path / "in" / "b.bson", [product(n) for n in range(5, 15)])
+    proxy.log.clear()
+    one_chunk_a_run(lambda: rebuild(*recipe, workers=2))
+    outcome = rebuild(*recipe, workers=2, force=True)  # It has grown past a gate.
+    assert (outcome.status, outcome.chunks_reused) == ("published", 1)
+    assert copies(proxy) == ((3, 3) if store.url.startswith("s3") else (2, 2))
     verdict = verification.verify(f"{store.url}/root")
-    assert (verdict.records, verdict.problems) == (10, [])
+    assert (verdict.records, verdict.problems) == (15, [])
+    assert not any(manifest.STAGING in name for name in names_in(store, "root/versions/"))
 
 
 def test_the_store_refuses_a_copy_over_another_revision(seaweed):
