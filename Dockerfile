@@ -20,5 +20,8 @@ COPY transforms transforms
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir "apache-beam==${BEAM_VERSION}" ".[aws,gcp]" && pip check
 
+# Without this, boot makes a virtual environment in /opt/apache/beam-venv, which only root may.
+ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
+
 WORKDIR /data
 ENTRYPOINT ["/opt/apache/beam/boot"]

@@ -13,7 +13,7 @@ from pipelines.runners.base import Runner
 from pipelines.spreading import SpreadOver
 from pipelines.terminal import DEBUG
 from shardwright.core.activity import Place
-from shardwright.core.errors import Failure, ShardwrightError, UsageError
+from shardwright.core.errors import Failure, LostJobError, ShardwrightError, UsageError, lost_job
 from shardwright.core.wording import counted, some
 from shardwright.dataset import publishing, staged_plan, stored_work, versions
 from shardwright.dataset.opened_files import OpenedFiles
@@ -28,6 +28,8 @@ from transforms.commit import CommitDataset
 from transforms.convert import ConvertShards
 
 Planner = Callable[[Planning], list[PlannedChunk]]
+# A graph's size is limited, and a job needs its inputs' names only if its staged plan is gone.
+_MOST_NAMES_IN_A_GRAPH = 1000
 
 
 def read_all(planning: Planning) -> list[PlannedChunk]:
@@ -79,7 +81,10 @@ class Attempt:
             else:
                 runner.run(self.pipeline, work, run.failure, self._end.destination.stall_timeout)
         except BaseException as error:
-            if not (isinstance(error, ShardwrightError) and runner.waits and self._is_done()):
+            if lost_job(error):
+                if not (isinstance(error, LostJobError) and self._has_finished_unseen()):
+                    raise
+            elif not (isinstance(error, ShardwrightError) and runner.waits and self._is_done()):
                 self._clear_up(error)
                 raise
         if runner.waits:
@@ -96,6 +101,12 @@ class Attempt:
         if publishing.is_published(self.run):
             self.commit([])
         return self.commit.is_done()
+
+    def _has_finished_unseen(self) -> bool:
+        """It only reads, since the job may be in its commit. The store may be out of reach too."""
+        with contextlib.suppress(Exception):
+            return self.commit.is_done()
+        return False
 
     def _clear_up(self, error: BaseException) -> None:
         """It raises nothing in place of ``error``. What it cannot delete, the next run does."""
@@ -143,6 +154,8 @@ class Attempt:
             publishing.discard_dead_runs(run, proof)
         self._name_other_runs()
         staged_plan.write(run.staging, Header.of(listing, exact), planned)
+        if (request := end.flow.request) and len(request.patterns) > _MOST_NAMES_IN_A_GRAPH:
+            request.patterns = ()
         if end.commit.sorts:  # What a reused chunk has spilled is still to be sorted.
             return [chunk.work for chunk, *_ in planned]
         return [chunk.work for chunk, reused, _ in planned if not reused] or None

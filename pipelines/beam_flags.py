@@ -2,11 +2,13 @@
 
 import argparse
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
+from shardwright.core import credentials
 from shardwright.core.errors import UsageError
 
 _LOCAL_RUNNERS = ("direct", "fnapi", "switchingdirect", "bundlebaseddirect")
@@ -34,7 +36,7 @@ _JOB_SERVER_SWITCHES = (
 
 
 def _refuse(message: str) -> NoReturn:
-    raise UsageError(message)
+    raise UsageError(credentials.scrubbed(message))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -64,9 +66,23 @@ def unknown(flag: str, candidates: Iterable[str]) -> UsageError:
 
 def parse(flags: Sequence[str]) -> PipelineOptions:
     """Beam would only warn about a flag that it does not know, and go on without it."""
-    if extra := _parser().parse_known_args(list(flags))[1]:
-        raise unknown(extra[0].partition("=")[0], known())
+    values, extra = _parser().parse_known_args(list(flags))
+    if extra and not extra[0].startswith("-"):
+        raise UsageError("among Beam's flags, a value has no flag. Write each as --flag=VALUE.")
+    if extra:
+        raise unknown(re.split(r"[=\s]", extra[0])[0], known())
+    for name, value in vars(values).items():
+        if isinstance(value, str):
+            _refuse_quotable_secret(name, value)
     return PipelineOptions(list(flags))
+
+
+def _refuse_quotable_secret(name: str, value: str) -> None:
+    """Clients quote an address that does not answer, and a header that they cannot send."""
+    if credentials.has_web_login(value):
+        raise UsageError(f"--{name}: {credentials.NO_WEB_LOGIN}")
+    if credentials.is_key(name) and not (value.isprintable() or value.lstrip().startswith("{")):
+        raise UsageError(f"--{name} has a line break or a control code in it. Take that out.")
 
 
 def given(flags: Sequence[str]) -> dict[str, Any]:

@@ -15,8 +15,8 @@ from collections.abc import Sequence
 import shardwright
 from pipelines import commands, flags
 from pipelines.terminal import DEBUG
-from shardwright.core import addresses
-from shardwright.core.errors import Failure, ShardwrightError
+from shardwright.core import addresses, credentials
+from shardwright.core.errors import Failure, ShardwrightError, UsageError, lost_job
 
 
 def parsers() -> tuple[flags.Parser, dict[str, flags.Parser]]:
@@ -57,9 +57,11 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 def _concealed(argument: str) -> str:
     """Before any parser sees it, since their errors quote what was typed."""
     flag, equals, value = argument.partition("=")
-    if argument.startswith("-") and equals:
-        return flag + equals + addresses.concealed(value)
-    return addresses.concealed(argument)
+    if not (argument.startswith("-") and equals):
+        flag, equals, value = "", "", argument
+    if credentials.has_web_login(value):
+        raise UsageError(credentials.NO_WEB_LOGIN)
+    return flag + equals + addresses.concealed(value)
 
 
 def _terminate(number: int, frame: object) -> None:
@@ -94,7 +96,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"shardwright: error: {result.error}", file=sys.stderr)
         return result.exit_code
     except KeyboardInterrupt as interrupt:
-        print("shardwright: interrupted.", file=sys.stderr)
+        lost = lost_job(interrupt)
+        print(f"shardwright: interrupted{f': {lost}' if lost else '.'}", file=sys.stderr)
         return 128 + int(interrupt.args[0] if interrupt.args else signal.SIGINT)
     except BrokenPipeError:  # As in ``shardwright inspect out | head``.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NoReturn, TypeVar, get_origin
 
+from shardwright.core import credentials
 from shardwright.core.errors import UsageError
 from shardwright.core.options import Settings
 
@@ -17,7 +18,7 @@ class Parser(argparse.ArgumentParser):
     """Raises `UsageError`, which is one line, and knows which of its flags take a value."""
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. See {self.prog} --help.")
+        raise UsageError(f"{credentials.scrubbed(message)}. See {self.prog} --help.")
 
     def format_usage(self) -> str:
         # parse_intermixed_args keeps this text, and uses it later as a format string.
@@ -81,7 +82,7 @@ def separate(parser: Parser, argv: Sequence[str]) -> tuple[list[str], list[str]]
 
             beams = beam_flags.known()
             if flag not in beams:
-                raise beam_flags.unknown(flag, [*ours, *beams])
+                raise beam_flags.unknown(flag.split()[0], [*ours, *beams])
             theirs.append(argument)
             if beams[flag] and not equals and rest and not rest[0].startswith("--"):
                 theirs.append(rest.pop(0))

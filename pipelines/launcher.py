@@ -13,7 +13,7 @@ from pipelines import attempts, commands, runners, terminal
 from pipelines.attempts import Attempt, History, Planner
 from pipelines.dead_workers import DeadWorkerError, Deaths
 from pipelines.runners.base import Runner
-from shardwright.core.errors import Failure, UsageError, WrongGuessError
+from shardwright.core.errors import Failure, UsageError, WrongGuessError, lost_job
 from shardwright.dataset import manifest, publishing
 from shardwright.dataset.manifest import Manifest
 from shardwright.dataset.runs import Proof
@@ -86,8 +86,10 @@ def launch_and_read(
             while not _succeeds(attempt, plan, proof, history, deaths):
                 history.attempts += 1
                 attempt = Attempt(transform, runner)
-        except BaseException:
-            if attempt.kept:
+        except BaseException as error:
+            if lost_job(error):
+                terminal.say(f"The job's files are in {attempt.run.staging.location}.")
+            elif attempt.kept:
                 terminal.say(
                     f"The finished work is kept in {attempt.run.staging.location}. "
                     "The same command resumes it, and with --fresh discards it."

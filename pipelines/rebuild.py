@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from pipelines import cli, commands, terminal
-from shardwright.core.errors import UsageError
+from shardwright.core.errors import LostJobError, UsageError
 from shardwright.dataset import manifest, runs, versions
 from shardwright.dataset.staged_plan import PlannedChunk
 from shardwright.nightly import broken_recipes, feeds, health, locks, outcomes, recipes, retention
@@ -152,13 +152,24 @@ def _build(
         checked_in=None if orders.full else decision.checked_in,
     )
 
+    is_planned = False
+
     def plan(planning: Planning) -> list[PlannedChunk]:
+        nonlocal is_planned
         chunks, warnings = decision.chunks(planning, STORAGE, recipe.nightly.reuse == "chunks")
         outcome.warnings += warnings
         _note_chunks(outcome, chunks, len(decision.files))
+        is_planned = True
         return chunks
 
-    dataset = launcher.launch(command.pipeline(settings, supervisor), runner, plan)
+    try:
+        dataset = launcher.launch(command.pipeline(settings, supervisor), runner, plan)
+    except LostJobError:
+        # After Ctrl-C the lock is freed instead, so that the job cannot publish. Its files stay.
+        if is_planned:  # A job that comes before the plan only reads.
+            lock.leave_to_job(version)
+            outcome.awaited_version = version
+        raise
     assert dataset, "the runner waits"
     return dataset
 

@@ -13,7 +13,7 @@ from apache_beam.pvalue import AsSingleton, TaggedOutput
 from shardwright.core import step
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import Chunk
-from shardwright.core.errors import CountError
+from shardwright.core.errors import CountError, ShardwrightError
 from shardwright.core.schema import CHANGED_SINCE, Schema
 from shardwright.core.step import Step
 from shardwright.dataset import publishing, staged_plan, stored_work, versions
@@ -136,6 +136,10 @@ class _PlanFn(FlowFn):
             chunks = chunking.cut(request.list(STORAGE).files, to.shard_size)
             return zip(map(PlannedChunk, chunks), chunks, strict=True), request.exact_split
         if staged_plan.NAME not in run.staging.list():  # A launcher has staged one.
+            if not request.patterns:  # The launcher leaves a long list out of the graph.
+                raise ShardwrightError(
+                    f"{run.staging.location} has lost the job's plan. Run again."
+                )
             publishing.begin(run, to.overwrite)
             listing = request.list(STORAGE, run.output)
             planned = map(PlannedChunk, chunking.plan(listing.files, to.shard_size, to.workers))

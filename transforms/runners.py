@@ -5,10 +5,16 @@ import os
 from collections.abc import Iterable
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions, FlinkRunnerOptions, WorkerOptions
+from apache_beam.options.pipeline_options import (
+    DirectOptions,
+    FlinkRunnerOptions,
+    PipelineOptions,
+    WorkerOptions,
+)
 from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner, DirectRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
+from shardwright.core import credentials
 from shardwright.core.errors import UsageError
 from shardwright.storage.folders import is_remote
 
@@ -24,6 +30,7 @@ class Traits:
     shuffles_on_disk: bool = False
     """Whether its GroupByKey can take more than fits in memory."""
     has_only_buckets: bool = False
+    """Whether its workers can see no disk of the launcher."""
 
 
 def traits(pipeline: beam.Pipeline) -> Traits:
@@ -45,6 +52,23 @@ def traits(pipeline: beam.Pipeline) -> Traits:
         workers = max(1, options.view_as(FlinkRunnerOptions).parallelism)
         return Traits(workers=workers, splits_running_work=False)
     return Traits(is_local=isinstance(runner, PrismRunner))
+
+
+def refuse_secrets(options: PipelineOptions) -> None:
+    """Dataflow stores all options in clear, also those that Beam does not know."""
+    given = options.get_all_options(drop_default=True, retain_unknown_options=True)
+    if not (names := credentials.holders(given)):
+        return
+    instead = "Give the workers an image whose entry point takes it from a store of secrets."
+    if credentials.is_key(names[0]):
+        instead = (
+            "Give the launcher AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the workers an "
+            "image whose entry point sets them from a store of secrets."
+        )
+    raise UsageError(
+        f"--{names[0]} holds a secret, which all who can view the Dataflow job could read. "
+        f"{instead} See docs/dataflow.md."
+    )
 
 
 def require_buckets(locations: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ from shardwright.steps.mapping import batches as batch_functions
 from shardwright.steps.mapping import calls, functions
 from shardwright.steps.mapping.user_code import UserFunction
 from shardwright.steps.pictures.recheck import RecheckPictures
-from transforms import dicts, flow
+from transforms import dicts, flow, runners
 from transforms.flow import Destination, Flow, FlowFn
 
 
@@ -103,6 +103,7 @@ class _MapByUser(beam.PTransform):
         elif not callable(function):
             raise UsageError(f"{name} takes a function, or a name such as 'steps.py:clean'.")
         self._version = f"{self._code.digest} {version}" if self._code else version
+        self._name = name
         self.step: Step = self._step(self._code or function, name)
 
     def default_label(self) -> str:
@@ -112,7 +113,10 @@ class _MapByUser(beam.PTransform):
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         batches, found = dicts.as_batches(rows)
         _declare(found, self, self._version)
-        batches |= apply(type(self).__name__, self.step, found.destination)
+        applied = self.step
+        if self._code and runners.traits(rows.pipeline).has_only_buckets:
+            applied = self._step(self._code.without_folder(), self._name)
+        batches |= apply(type(self).__name__, applied, found.destination)
         options = dict(found.options)
         if code := self._code:
             for name, value in (self._option, code.given), ("map_digest", code.digest):

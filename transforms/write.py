@@ -217,6 +217,7 @@ def _check_locations(
         *filter(None, [settings.temp_dir, root]),
     ]
     if traits.has_only_buckets:
+        runners.refuse_secrets(pipeline.options)
         runners.require_buckets(locations)
     if traits.is_local and folders.is_remote(settings.temp_dir or ""):
         raise UsageError("--temp-dir must be a folder on a disk, unless the runner is a cluster.")

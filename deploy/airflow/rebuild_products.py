@@ -1,4 +1,4 @@
-"""An Airflow 3 DAG that rebuilds one recipe every night. See docs/nightly.md."""
+"""A DAG for Airflow 3.2 or later that rebuilds one recipe every night. See docs/nightly.md."""
 
 import datetime
 import json
@@ -16,14 +16,22 @@ RECIPE = os.environ.get("SHARDWRIGHT_RECIPE", "/etc/shardwright/products.toml")
 FINAL_EXIT_CODES = (2, 3)
 
 
+# The delay is longer than the 300 s that a killed run's lock in a bucket may last.
 @task(retries=2, retry_delay=datetime.timedelta(minutes=10))
 def rebuild() -> Any:
     """Gives the run's outcome, from which later tasks can take the ``current`` version."""
-    result = subprocess.run([COMMAND, "rebuild", RECIPE, "--json"], stdout=subprocess.PIPE)
-    if result.returncode in FINAL_EXIT_CODES:
-        raise AirflowFailException(f"shardwright exited with {result.returncode}")
-    result.check_returncode()
-    return json.loads(result.stdout)
+    command = [COMMAND, "rebuild", RECIPE, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            outcome, _ = process.communicate()
+        finally:
+            # At a timeout, subprocess.run would kill it, and so leave a cluster's job running.
+            process.terminate()
+    if process.returncode in FINAL_EXIT_CODES:
+        raise AirflowFailException(f"shardwright exited with {process.returncode}")
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return json.loads(outcome)
 
 
 @dag(schedule="0 3 * * *", catchup=False, max_active_runs=1)

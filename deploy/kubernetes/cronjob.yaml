@@ -11,11 +11,15 @@ spec:
     spec:
       activeDeadlineSeconds: 72000
       backoffLimit: 2
-      # A retry mends neither a wrong recipe (2) nor a failed gate (3).
       podFailurePolicy:
         rules:
+          # A retry mends neither a wrong recipe (2) nor a failed gate (3).
           - action: FailJob
             onExitCodes: {operator: In, values: [2, 3]}
+          # A killed pod's lock in a bucket lasts 300 s, and retries come after 10, 20, 40... s.
+          # So a pod that finds the output locked (4) uses up none of them.
+          - action: Ignore
+            onExitCodes: {operator: In, values: [4]}
       template:
         spec:
           restartPolicy: Never

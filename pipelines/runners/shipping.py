@@ -16,6 +16,9 @@ import shardwright
 from shardwright.core.errors import ShardwrightError
 
 _PACKAGES = ("pipelines", "shardwright", "transforms")
+# Workers get each store's client that the launcher has, whatever the flags say: a table's rows may
+# name pictures in any store.
+_CLIENTS = ("boto3", "google-cloud-storage")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -45,10 +48,15 @@ def _metadata(optional: Sequence[str]) -> str:
         raise ShardwrightError(
             "Shardwright is not installed, so its dependencies are unknown. Run: pip install -e ."
         ) from None
-    names = [*(needed.name for needed in requirements if not needed.marker), *optional]
+    names = [needed.name for needed in requirements if not needed.marker]
+    names += [*filter(_is_installed, _CLIENTS), *optional]
     pins = [f"Requires-Dist: {name}=={importlib.metadata.version(name)}\n" for name in names]
     header = f"Metadata-Version: 2.1\nName: shardwright\nVersion: {shardwright.__version__}\n"
     return header + "".join(pins)
+
+
+def _is_installed(name: str) -> bool:
+    return any(importlib.metadata.distributions(name=name))
 
 
 def _digest(data: bytes) -> str:

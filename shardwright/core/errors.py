@@ -83,6 +83,13 @@ def naming(path: str) -> Iterator[None]:
         raise
 
 
+def lost_job(error: BaseException | None) -> LostJobError | None:
+    """The error itself, or the one behind Ctrl-C, if a cluster's job may still be running."""
+    while isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error if isinstance(error, LostJobError) else None
+
+
 def printable(text: str) -> str:
     """Escapes line breaks and control codes, so that users' text cannot drive a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

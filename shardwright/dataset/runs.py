@@ -48,7 +48,8 @@ class Owner:
 
     @classmethod
     def this_process(cls, is_local: bool) -> Self:
-        return cls(socket.gethostname(), os.getpid(), is_local)
+        """A cluster's job names no process, since its life does not depend on one."""
+        return cls(socket.gethostname(), os.getpid(), True) if is_local else cls("", 0, False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,6 +109,12 @@ class Run:
             except (FileNotFoundError, ValueError):
                 continue
         return None
+
+
+def has_final_failure(output: Folder) -> bool:
+    """Whether a worker of a run in ``output`` has reported what no retry can mend."""
+    runs = (manifest.STAGING + name for name in output.list(manifest.STAGING) if name[-1] == "/")
+    return any(_FINAL_FAILURE in output.list(run) for run in runs)
 
 
 def temporary_folder(temp_dir: str, output: str) -> str:

@@ -5,6 +5,9 @@ run may replace the pointer (``current.json``) only while that file exists. On a
 system's file lock tells whether a run is alive. In a bucket, a heartbeat file does. Each run writes
 its lock file before it lists the others, so of two runs that start together, at least one sees the
 other.
+
+A run that loses sight of its job on a cluster leaves its lock file behind, so that the job can
+still publish. Whoever takes over deletes that file first, after which the job cannot.
 """
 
 import contextlib
@@ -27,10 +30,14 @@ from shardwright.storage.folders import Folder
 _LOCK_FILE, _BEAT, _STAGED = "claim.json", "beat", "staged"
 # The suffixes of the empty files by which a run names the versions whose folders may have to go.
 _UNLISTED, _EXPIRED = ".unlisted", ".expired"
+# The suffix of the file that names the version of a job that may still be running. It has the time.
+_AWAITED = ".awaited"
 _SECONDS_BETWEEN_BEATS = 30
 # A run without a heartbeat for this long counts as dead. It allows for a short outage of the object
 # store, and for clock skew.
 SECONDS_TO_EXPIRE = 300
+# How long such a job holds the output: enough for most builds, and over before the next night.
+SECONDS_TO_AWAIT = 6 * 3600
 # How many seconds the clock of a live run may be ahead of ours.
 _MOST_AHEAD = 3600
 
@@ -44,10 +51,11 @@ class _Holder(pydantic.BaseModel):
     time: float
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Lock:
     root: Folder
     run: str
+    _is_left: bool = dataclasses.field(default=False, init=False)
 
     @property
     def _own(self) -> str:
@@ -63,6 +71,15 @@ class Lock:
     def delete_expired(self, version: str) -> None:
         """The same, whatever the folder holds."""
         self.root.write(f"{self._own}{version}{_EXPIRED}", b"")
+
+    def leave_to_job(self, version: str) -> None:
+        """Keeps the lock and all files past this run's end, for a job that may publish ``version``.
+
+        If the store is out of reach too, the lock lapses as after a crash.
+        """
+        self._is_left = True
+        with contextlib.suppress(Exception):
+            self.root.write(f"{self._own}{version}{_AWAITED}", str(time.time()).encode())
 
     def replace(self, name: str, parts: Iterable[bytes]) -> None:
         """Replaces a file of the output and syncs it, unless another run has taken over.
@@ -97,6 +114,8 @@ class Lock:
 
     def release(self) -> None:
         """Deletes the run's staging folder, and its unpublished or expired versions' folders."""
+        if self._is_left:
+            return
         root, names = self.root, self.root.list(self._own)
         root.delete([self._own + _LOCK_FILE])
         root.delete([self._own + _STAGED, self._own + versions.POINTER])  # As older runs name it.
@@ -132,14 +151,20 @@ def held(root: Folder, run: str) -> Iterator[Lock]:
         root.write(lock._own + _LOCK_FILE, json.dumps(me.model_dump()).encode())
         stack.callback(lock.release)
         others = {other: _holder(root, other) for other in _others(root, run)}
+        left = {other: _awaited(root, other) for other, holder in others.items() if holder}
+        for other, version in left.items():
+            if version and _may_yet_publish(root, other, version):
+                raise _held_by_job(root, other)
         if not is_locked:
             if alive := [
-                holder for other, holder in others.items() if _is_alive(root, other, holder)
+                holder
+                for other, holder in others.items()
+                if not left.get(other) and _is_alive(root, other, holder)
             ]:
                 raise _held_by(root, alive)
             stack.enter_context(_heartbeat(root, lock._own + _BEAT))
         for other in others:
-            status.mark_crashed(root, other)
+            status.settle(root, other)
             Lock(root, other).release()
         yield lock
 
@@ -166,11 +191,44 @@ def _holder(root: Folder, run: str) -> _Holder | None:
 def _is_alive(root: Folder, run: str, holder: _Holder | None) -> bool:
     if not holder or runs.has_ended(holder.host, holder.pid):
         return False
-    times, beat = [holder.time], f"{manifest.STAGING}{run}/{_BEAT}"
-    with contextlib.suppress(FileNotFoundError, ValueError), root.open(beat) as file:
-        times.append(float(file.read()))
-    # A time far in the future is a damaged one, and would hold the output until then.
-    return any(-_MOST_AHEAD < time.time() - each < SECONDS_TO_EXPIRE for each in times)
+    return any(
+        _is_recent(each, SECONDS_TO_EXPIRE) for each in (holder.time, _time_in(root, run, _BEAT))
+    )
+
+
+def _awaited(root: Folder, run: str) -> str | None:
+    """The version of the job to which a run has left its lock."""
+    names = root.list(f"{manifest.STAGING}{run}/")
+    return next((name.removesuffix(_AWAITED) for name in names if name.endswith(_AWAITED)), None)
+
+
+def _may_yet_publish(root: Folder, run: str, version: str) -> bool:
+    return (
+        _is_recent(_time_in(root, run, version + _AWAITED), SECONDS_TO_AWAIT)
+        and version not in versions.read(root).names
+        and not runs.has_final_failure(versions.within(root, version))
+    )
+
+
+def _time_in(root: Folder, run: str, name: str) -> float:
+    """0 if the file is missing or damaged."""
+    path = f"{manifest.STAGING}{run}/{name}"
+    with contextlib.suppress(FileNotFoundError, ValueError), root.open(path) as file:
+        return float(file.read())
+    return 0
+
+
+def _is_recent(moment: float, seconds: float) -> bool:
+    """A time far in the future is a damaged one, and would hold the output until then."""
+    return -_MOST_AHEAD < time.time() - moment < seconds
+
+
+def _held_by_job(root: Folder, run: str) -> LockedError:
+    return LockedError(
+        f"{root.location} is held by the job of run {run}, which may still be running and publish. "
+        f"Wait for it, at most {SECONDS_TO_AWAIT // 3600} hours, or cancel it and delete "
+        f"{root.path(f'{manifest.STAGING}{run}/{_LOCK_FILE}')}."
+    )
 
 
 def _held_by(root: Folder, holders: list[_Holder | None]) -> LockedError:

@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Iterator
 
-from shardwright.core.errors import Failure, GateError, LockedError, ShardwrightError
+from shardwright.core.errors import Failure, GateError, LockedError, ShardwrightError, lost_job
 from shardwright.dataset import manifest, versions
 from shardwright.nightly import refusals, status
 from shardwright.nightly.status import Outcome
@@ -102,7 +102,8 @@ def _explained(error: BaseException) -> tuple[int, str]:
     """The exit code and the message, as the command gives them."""
     if isinstance(error, KeyboardInterrupt):
         number = error.args[0] if error.args and isinstance(error.args[0], int) else signal.SIGINT
-        return 128 + number, "interrupted"
+        lost = lost_job(error)
+        return 128 + number, f"interrupted: {lost}" if lost else "interrupted"
     if isinstance(error, OSError) and not (error.filename or error.errno == errno.ENOSPC):
         return 1, str(ShardwrightError(error))
     known = error if isinstance(error, ShardwrightError) else Failure.of(error).to_error()

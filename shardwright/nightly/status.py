@@ -43,6 +43,8 @@ class Outcome(pydantic.BaseModel):
     """If no shard could be reused: the checks of pictures, and those that the last version had."""
     version: str | None = None
     """The version that this run published."""
+    awaited_version: str | None = None
+    """The version of a job that was still running, for all that the run knew when it ended."""
     current: str | None = None
     records: int | None = None
     fingerprint: str | None = None
@@ -68,6 +70,28 @@ def replace(root: Folder, name: str, parts: Iterable[bytes]) -> None:
 
 
 def read(root: Folder, run: str) -> Outcome:
+    """A run whose job has published after the run's end is given as a success."""
+    outcome = _stored(root, run)
+    if outcome.version or not (name := outcome.awaited_version):
+        return outcome
+    if name not in (pointer := versions.read(root)).names:
+        return outcome
+    version = pointer.find(name)
+    late = "the launcher had lost sight of the job, which then published by itself."
+    return outcome.model_copy(
+        update={
+            "status": "held" if pointer.held else "published",
+            "error": None,
+            "version": name,
+            "current": pointer.current,
+            "records": version.records,
+            "fingerprint": version.fingerprint,
+            "warnings": [*outcome.warnings, late],
+        }
+    )
+
+
+def _stored(root: Folder, run: str) -> Outcome:
     try:
         with root.open(_name(run)) as file:
             return Outcome.model_validate(json.load(file))
@@ -96,13 +120,15 @@ def cause(error: Exception) -> str:
     return str(error).removesuffix(".")
 
 
-def mark_crashed(root: Folder, run: str) -> None:
-    """Changes a dead run's status from "running" to "crashed"."""
+def settle(root: Folder, run: str) -> None:
+    """Stores what became of a run that has left its lock behind: it crashed, or its job went on."""
     # If this fails, the run that found it goes on, and `status` still knows the other for dead.
     with contextlib.suppress(ShardwrightError, OSError):
         root.delete([f"{_name(run)}.part", f"{rejects_name(run)}.part"])
         if (outcome := read(root, run)).status == "running":
             write(root, outcome.model_copy(update={"status": "crashed"}))
+        elif outcome.awaited_version and outcome.version:
+            write(root, outcome)
 
 
 def _name(run: str) -> str:

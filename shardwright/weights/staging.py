@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shardwright.core.errors import ShardwrightError
+from shardwright.core.errors import ShardwrightError, lost_job
 from shardwright.storage.folders import is_remote
 from shardwright.weights.exporting import Outcome
 from shardwright.weights.plans import Export, FolderAt
@@ -42,7 +42,10 @@ def sweep(jobs: Sequence[Export], folder_at: FolderAt) -> None:
 
 @contextlib.contextmanager
 def prepared(jobs: Sequence[Export], folder_at: FolderAt) -> Iterator[None]:
-    """Creates and checks local destinations. On exit, removes staged files and unused folders."""
+    """Creates and checks local destinations. On exit, removes staged files and unused folders.
+
+    A job that may still be running keeps both.
+    """
     made: list[str] = []
     try:
         for destination in {job.destination for job in jobs if not is_remote(job.destination)}:
@@ -54,8 +57,13 @@ def prepared(jobs: Sequence[Export], folder_at: FolderAt) -> Iterator[None]:
                 raise ShardwrightError(f"{path} is not a folder to write in. Name another with -o.")
         try:
             yield
-        finally:
-            sweep(jobs, folder_at)
+        except BaseException as error:
+            if lost_job(error):
+                made.clear()
+            else:
+                sweep(jobs, folder_at)
+            raise
+        sweep(jobs, folder_at)
     finally:
         for folder in sorted(made, reverse=True):
             with contextlib.suppress(OSError):

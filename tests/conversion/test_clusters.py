@@ -8,8 +8,9 @@ import pytest
 from deploy.flink import cluster
 from shardwright.tools import verification
 from tests.conversion.test_guarantees import SHARD, swap
+from tests.dataflow import run_staged, staged
 from tests.helpers import cli, snapshot
-from tests.pipelines.test_dataflow import run_staged, service, staged  # noqa: F401
+from tests.pipelines.test_dataflow import service  # noqa: F401
 
 
 @pytest.mark.flink

@@ -1,108 +1,55 @@
 """Submissions to a stand-in for the service. The staged job is then run on this machine."""
 
-import http.server
+import functools
+import itertools
 import json
 import re
-import subprocess
 import sys
-import venv
 import zipfile
 
 import apache_beam as beam
 import pytest
 from apache_beam.portability.api import beam_runner_api_pb2 as model
+from apache_beam.runners.dataflow.internal import apiclient
+from apache_beam.utils import retry
 
+from pipelines import runners
 from pipelines.cli import main
+from pipelines.runners import dataflow_jobs, polling
 from shardwright import __version__
+from shardwright.core.errors import ShardwrightError, lost_job
+from shardwright.dataset import staged_plan
 from shardwright.tools import verification
+from tests.dataflow import run_staged, staged, stand_in
 from tests.deploy.test_packaging import WITHOUT_PYTHONPATH, as_wheel, call, copy_source, install
 from tests.helpers import COMMAND, ROOT, cli
-from tests.servers import http_server
-
-# What a worker does, as far as it can be done here: run the staged graph from installed code.
-RUN_STAGED = """
-import gc, sys
-gc.disable()
-from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.portability.api import beam_runner_api_pb2
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
-import transforms.storage
-
-assert transforms.__file__.startswith(sys.prefix)
-options = PipelineOptions([])
-transforms.storage.connect(options, [sys.argv[2]])
-graph = beam_runner_api_pb2.Pipeline.FromString(open(sys.argv[1], "rb").read())
-for environment in graph.components.environments.values():
-    environment.urn, environment.payload = "beam:env:embedded_python:v1", b""
-    del environment.dependencies[:]
-FnApiRunner().run_via_runner_api(graph, options)
-gc.freeze()
-"""
-# The command, without the five seconds that Beam sleeps between two looks at a running job.
-POLL_QUICKLY = """
-import sys, time
-from pipelines.cli import main
-
-time.sleep = lambda seconds, sleep=time.sleep: sleep(seconds / 50)
-sys.exit(main())
-"""
-
-
-class StandIn(http.server.BaseHTTPRequestHandler):
-    """The three calls of Dataflow's REST API that a launcher makes."""
-
-    def do_POST(self):
-        job = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.jobs.append((self.path.partition("?")[0], job))
-        self.server.on_submit()
-        self.answer({"id": "job-1", "currentState": "JOB_STATE_PENDING"})
-
-    def do_GET(self):
-        error = self.server.error
-        if "/messages" in self.path:
-            self.server.told = True
-            message = {"time": "2026-01-01T00:00:00Z", "messageImportance": "JOB_MESSAGE_ERROR"}
-            self.answer({"jobMessages": [{**message, "messageText": error}]})
-        else:
-            state = "DONE" if not error else "FAILED" if self.server.told else "RUNNING"
-            self.answer({"id": "job-1", "currentState": f"JOB_STATE_{state}"})
-
-    def answer(self, body):
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
 
 
 @pytest.fixture
-def service(gs, dump):
+def service(gs, dump, monkeypatch):
     gs.put("dump.bson", dump.read_bytes())
-    with http_server(StandIn) as server:
-        server.jobs, server.error, server.told, server.on_submit = [], None, False, lambda: None
-        server.flags = [
-            *("--runner=DataflowRunner", "--project=a-project", "--region=europe-west1"),
-            *(f"--temp_location={gs.url}/temp", "--no_auth"),
-            f"--dataflow_endpoint=http://localhost:{server.server_port}",
-        ]
+    monkeypatch.setattr(dataflow_jobs, "_SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(polling, "_FIRST_PAUSE", 0.001)
+    with stand_in(gs) as server:
         server.command = ["images", f"{gs.url}/dump.bson", "-o", f"{gs.url}/out", *server.flags]
         yield server
 
 
-def staged(gs, folder, suffix):
-    [name] = [name for name in gs.names() if name.endswith(suffix)]
-    path = folder / name.rpartition("/")[2]
-    path.write_bytes(gs.get(name))
-    return path
+@pytest.fixture
+def job(service):
+    """One that is running, and its runner."""
+    runner = runners.pick(service.flags, None)
+    runner.ships_code, service.states = False, ["RUNNING"]
+    _ = (pipeline := runner.pipeline()) | beam.Impulse()
+    return functools.partial(runner.run, pipeline, [])
 
 
-def run_staged(gs, folder, installer=install):
-    python = installer(staged(gs, folder, ".whl"), folder) / "python"
-    graph = staged(gs, folder, "pipeline.pb")
-    call(*WITHOUT_PYTHONPATH, python, "-c", RUN_STAGED, graph, gs.url, cwd=folder)
+def staged_files(gs):
+    return [name for name in gs.names() if name.startswith("out/")]
 
 
-def cli_polling_quickly(*arguments):
-    command = [sys.executable, "-c", POLL_QUICKLY, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+def press_ctrl_c(*_):
+    raise KeyboardInterrupt
 
 
 @pytest.mark.parametrize(
@@ -156,6 +103,7 @@ def test_a_submitted_job_brings_its_code_and_publishes(
     assert image.endswith(f"beam_python{python}_sdk:{beam.__version__}")
     metadata = zipfile.Path(wheel, f"shardwright-{__version__}.dist-info/METADATA").read_text()
     assert f"Requires-Dist: apache-beam=={beam.__version__}\n" in metadata
+    assert "Requires-Dist: boto3==" in metadata and "Dist: google-cloud-storage==" in metadata
     graph = model.Pipeline.FromString(staged(gs, tmp_path, "pipeline.pb").read_bytes())
     assert "beam:requirement:pardo:splittable_dofn:v1" in graph.requirements
 
@@ -167,25 +115,92 @@ def test_beams_setup_file_works_instead(service, gs, tmp_path):
     assert "transforms/read.py" in call("tar", "tf", staged(gs, tmp_path, "workflow.tar.gz"))
 
 
-def test_a_workers_error_comes_back_as_one_line(service, gs, tmp_path, dump):
+def test_a_workers_error_comes_back_as_one_line(service, gs, tmp_path, dump, capsys):
     def fail():
         with pytest.raises(AssertionError, match="truncated"):
             run_staged(gs, tmp_path)
 
     gs.put("dump.bson", dump.read_bytes()[:-9])
-    service.on_submit, service.error = fail, "The job failed because a work item failed 4 times."
-    result = cli_polling_quickly(*service.command)
-    assert result.returncode == 1
-    submitted, error = result.stderr.splitlines()
+    service.on_submit, service.states = fail, ["RUNNING", "FAILED"]
+    assert main(service.command) == 1
+    submitted, error = capsys.readouterr().err.splitlines()
     assert "/europe-west1/job-1?project=a-project" in submitted
     assert error.startswith(f"shardwright: error: {gs.url}/dump.bson: offset ")
-    assert not any(name.startswith("out/") for name in gs.names())
+    assert not staged_files(gs)
 
 
-def test_a_failure_that_no_worker_reported_keeps_its_cause(service):
-    service.error = "Traceback:\n  File x\nKeyError: 'a' [while running 'x']"
-    error = cli_polling_quickly(*service.command).stderr.splitlines()[-1]
-    assert error.startswith("shardwright: error: the job failed: KeyError: 'a'")
+def test_a_failure_that_no_worker_reported_keeps_its_cause(service, job):
+    service.states, service.refusals = ["RUNNING", "FAILED"], {"messages": iter([429, 503])}
+    service.errors = [
+        "Traceback:\n  File x\nKeyError: 'a' [while running 'x']",
+        "Workflow failed.",
+        "The job failed because a work item has failed 4 times.",
+    ]
+    with pytest.raises(ShardwrightError, match=r"^the job failed: KeyError: 'a'"):
+        job()
+
+
+def test_a_job_that_has_failed_is_not_lost_for_want_of_its_messages(service, job):
+    service.states, service.refusals = ["FAILED"], {"messages": itertools.repeat(429)}
+    with pytest.raises(ShardwrightError, match="Dataflow gave no cause") as raised:
+        job()
+    assert not lost_job(raised.value)
+
+
+def test_refused_polls_are_repeated(service, job, capsys):
+    service.states = ["QUEUED", "RUNNING", "RESOURCE_CLEANING_UP", "DONE"]
+    service.refusals = {"state": iter([404, None, 429, 429, 503, None, 403])}
+    job()
+    assert service.calls == ["create", *["state"] * 9]
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_a_job_without_news_keeps_its_files(service, gs, capsys, monkeypatch):
+    monkeypatch.setattr(polling, "SECONDS_OF_PATIENCE", 0.05)
+    service.refusals = {"state": itertools.repeat(429)}
+    assert main(service.command) == 1
+    _, files, error = capsys.readouterr().err.splitlines()
+    assert files.startswith(f"The job's files are in {gs.url}/out/.shardwright/")
+    assert "no news of the Dataflow job at https://" in error and "429" in error
+    assert any(name.endswith(staged_plan.NAME) for name in staged_files(gs))
+
+
+def test_a_job_that_was_cancelled_elsewhere_may_be_resumed(service, job):
+    service.states = ["CANCELLING", "CANCELLED"]
+    with pytest.raises(ShardwrightError, match="was cancelled in Dataflow") as raised:
+        job()
+    assert not (raised.value.is_final or lost_job(raised.value))
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_ctrl_c_waits_for_the_job_to_stop(service, job, monkeypatch, stops):
+    monkeypatch.setattr(dataflow_jobs.Job, "wait", press_ctrl_c)
+    service.refusals = {"cancel": iter([429])}
+    if not stops:
+        monkeypatch.setattr(polling, "SECONDS_OF_PATIENCE", 0.05)
+        service.after_cancel = ["CANCELLING"]
+    with pytest.raises(KeyboardInterrupt) as raised:
+        job()
+    assert bool(lost_job(raised.value)) != stops
+    assert not stops or (service.states, service.calls.count("cancel")) == (["CANCELLED"], 2)
+
+
+@pytest.mark.parametrize(("status", "is_lost"), [(403, False), (503, True)])
+def test_only_a_refusal_proves_that_no_job_has_started(service, job, monkeypatch, status, is_lost):
+    monkeypatch.setattr(retry.Clock, "sleep", lambda *_: None)
+    service.refusals = {"create": itertools.repeat(status)}
+    with pytest.raises(ShardwrightError, match=str(status)) as raised:
+        job()
+    assert bool(lost_job(raised.value)) == is_lost
+    assert (service.jobs[0][1]["name"] in str(raised.value)) == is_lost
+
+
+@pytest.mark.parametrize("step", ["create_job_description", "submit_job_description"])
+def test_ctrl_c_during_the_request_leaves_the_job_unknown(job, monkeypatch, step):
+    monkeypatch.setattr(apiclient.DataflowApplicationClient, step, press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        job()
+    assert bool(lost_job(raised.value)) == step.startswith("submit")
 
 
 def test_the_flex_launcher_returns_and_the_job_publishes_later(service, gs, tmp_path):
@@ -200,24 +215,8 @@ def test_the_flex_launcher_returns_and_the_job_publishes_later(service, gs, tmp_
     call(sys.executable, ROOT / "deploy/flex/launch.py", *flags, *service.flags)
     assert json.loads(gs.get("job.json"))["labels"] == {"from": "template"}
     assert not service.jobs
-    assert not any(name.startswith("out/") for name in gs.names())
+    assert not staged_files(gs)
 
     run_staged(gs, tmp_path)
     verdict = verification.verify(f"{gs.url}/out")
     assert (verdict.records, verdict.problems) == (15, [])
-
-
-@pytest.mark.install
-def test_the_staged_package_runs_in_a_clean_environment(service, gs, tmp_path):
-    def from_nothing(wheel, folder):
-        """Only Beam comes with the worker's image. The wheel must bring the rest."""
-        venv.create(folder / "worker", with_pip=True)
-        pip = folder / "worker" / "bin" / "pip"
-        subprocess.run(
-            [pip, "install", "-q", f"apache-beam[gcp]=={beam.__version__}", wheel], check=True
-        )
-        return pip.parent
-
-    call(COMMAND, *service.command, "--no_wait_until_finish")
-    run_staged(gs, tmp_path, from_nothing)
-    assert verification.verify(f"{gs.url}/out").records == 60

@@ -12,9 +12,8 @@ from shardwright import weights
 from shardwright.core.errors import StoreError
 from shardwright.sources.inputs import match
 from shardwright.weights import exporting, plans
+from tests.dataflow import run_staged, stand_in
 from tests.helpers import cli
-from tests.pipelines.test_dataflow import StandIn, run_staged
-from tests.servers import http_server
 from tests.weights.test_files import ramp, write_one, write_sharded
 from transforms.storage import STORAGE
 
@@ -27,13 +26,8 @@ def model(tmp_path):
 @pytest.fixture
 def dataflow(gs, model):
     gs.put("model.h5", model)
-    with http_server(StandIn) as server:
-        server.jobs, server.error, server.told, server.on_submit = [], None, False, lambda: None
-        server.command = [
-            *("weights", f"{gs.url}/model.h5", "--runner=DataflowRunner", "--no_auth"),
-            *("--project=a-project", "--region=europe-west1", f"--temp_location={gs.url}/temp"),
-            f"--dataflow_endpoint=http://localhost:{server.server_port}",
-        ]
+    with stand_in(gs) as server:
+        server.command = ["weights", f"{gs.url}/model.h5", *server.flags]
         yield server
 
 

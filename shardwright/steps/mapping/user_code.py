@@ -74,6 +74,17 @@ class UserFunction:
         )
         return cls(given, module, name, modules, checksums.Checksum(sources.encode()).hexdigest())
 
+    def without_folder(self) -> Self:
+        """For workers that cannot see this machine's disk: its files are named from their root."""
+        if not self.modules:
+            return self
+        root = os.path.commonpath([os.path.dirname(each.path) for each in self.modules.values()])
+        modules = {
+            name: each._replace(path=os.path.relpath(each.path, root))
+            for name, each in self.modules.items()
+        }
+        return dataclasses.replace(self, modules=modules)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "function"}
 
