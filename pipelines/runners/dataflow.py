@@ -1,10 +1,12 @@
 """Submits a pipeline to Dataflow."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
+from apache_beam.internal import cloudpickle_pickler
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from pipelines import terminal
@@ -77,7 +79,8 @@ class DataflowRunner(ClusterRunner):
     def _submit(self, pipeline: beam.Pipeline) -> Any:
         self._beams_runner = pipeline.runner
         try:
-            return super()._submit(pipeline)
+            with _short_source_names():
+                return super()._submit(pipeline)
         except Exception as error:
             if _is_refusal(error):
                 self._beams_runner = None
@@ -120,6 +123,18 @@ class DataflowRunner(ClusterRunner):
             f"said so ({cause}). Its files are kept. Look for it at "
             f"{dataflow_jobs.console(*self._place)} before you build again."
         )
+
+
+@contextlib.contextmanager
+def _short_source_names() -> Iterator[None]:
+    """Beam pickles each lambda with the whole path of its file, which only tracebacks show."""
+    config = cloudpickle_pickler.DEFAULT_CONFIG
+    usual = config.filepath_interceptor
+    config.filepath_interceptor = lambda path: path and os.path.basename(path)
+    try:
+        yield
+    finally:
+        config.filepath_interceptor = usual
 
 
 def _is_refusal(error: Exception) -> bool:
