@@ -59,15 +59,15 @@ def refuse_secrets(options: PipelineOptions) -> None:
     given = options.get_all_options(drop_default=True, retain_unknown_options=True)
     if not (names := credentials.holders(given)):
         return
-    instead = "Give the workers an image whose entry point takes it from a store of secrets."
+    instead = "Give the workers an image whose entry point takes it from a store of secrets"
     if credentials.is_key(names[0]):
         instead = (
-            "Give the launcher AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and the workers an "
-            "image whose entry point sets them from a store of secrets."
+            "Name a secret with --aws_credentials_secret_manager (Beam 2.78), or set "
+            "AWS_SECRET_ACCESS_KEY here and in the entry point of the workers' image"
         )
     raise UsageError(
         f"--{names[0]} holds a secret, which all who can view the Dataflow job could read. "
-        f"{instead} See docs/dataflow.md."
+        f"{instead}. See docs/dataflow.md."
     )
 
 

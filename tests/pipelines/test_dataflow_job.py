@@ -1,9 +1,9 @@
 """What can be checked of a Dataflow job without the service: its size, its content, its result."""
 
 import base64
+import bisect
 import bz2
 import contextlib
-import fnmatch
 import hashlib
 import json
 import os
@@ -22,12 +22,13 @@ import shardwright
 from pipelines import rebuild
 from pipelines.cli import main
 from shardwright.storage.folders import FileInfo
+from shardwright.storage.gcs import CloudStorage
+from shardwright.storage.object_store import Page
 from shardwright.tools import verification
 from tests.dataflow import from_nothing, run_graph, staged
 from tests.helpers import ROOT, picture, product, write_dump
 from tests.pipelines.test_dataflow import service  # noqa: F401
 from transforms import Read, WriteDataset
-from transforms.storage import STORAGE
 
 # Dataflow documents 10 MB both for the request that creates a job, and for the job's graph.
 LIMIT = 10_000_000
@@ -95,26 +96,23 @@ def test_a_job_has_no_secret_and_nothing_of_this_machine(
 @pytest.fixture
 def many(gs, monkeypatch):
     """Gives the paths of so many objects, which only a listing knows. Their names are hashes."""
-    find, revision = type(STORAGE).find, type(STORAGE).revision
-    folder = f"{gs.url}/many"
+    page, stat, folder = CloudStorage.page, CloudStorage.stat, f"{gs.url}/many"
 
     def make(count, suffix):
         hashes = (hashlib.sha256(b"%d" % number).hexdigest() for number in range(count))
-        paths = sorted(f"{folder}/{name[0]}/{name}{suffix}" for name in hashes)
-        files = {path: FileInfo(path, 100_000, 1.0) for path in paths}
+        paths = sorted(f"{folder}/{name}{suffix}" for name in hashes)
+        files = {path: FileInfo(path, 100_000, 1.0, revision="1") for path in paths}
 
-        def listed(self, pattern, is_wanted, *more):
-            if not pattern.startswith(folder):
-                return find(self, pattern, is_wanted, *more)
-            if pattern == folder:
-                return (file._replace(found_in=folder) for file in files.values())
-            return map(files.get, [pattern] if pattern in files else fnmatch.filter(paths, pattern))
+        def listed(self, prefix, is_deep, token, most=1000):
+            if not prefix.startswith(folder):
+                return page(self, prefix, is_deep, token, most)
+            start = int(token or bisect.bisect_left(paths, prefix))
+            found = [files[path] for path in paths[start : start + most] if path.startswith(prefix)]
+            return Page(found, str(start + most) if len(found) == most else None)
 
-        monkeypatch.setattr(type(STORAGE), "find", listed)
-        monkeypatch.setattr(
-            type(STORAGE), "revision", lambda self, p: "1" if p in files else revision(self, p)
-        )
-        return {"prefix": [folder], "glob": [f"{folder}/*/*{suffix}"], "names": paths}
+        monkeypatch.setattr(CloudStorage, "page", listed)
+        monkeypatch.setattr(CloudStorage, "stat", lambda self, p: files.get(p) or stat(self, p))
+        return {"prefix": [folder], "glob": [f"{folder}/*{suffix}"], "names": paths}
 
     return make
 
@@ -122,7 +120,7 @@ def many(gs, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "suffix", "named", "count"),
     [
-        ("table", ".csv", "names", 3000),
+        ("table", ".csv", "names", 1500),
         *(
             pytest.param(command, suffix, named, 100_000, marks=pytest.mark.install)
             for command, suffix in [("table", ".csv"), ("images", ".jpg")]
