@@ -107,7 +107,7 @@ def naming(path: str) -> Iterator[None]:
 def lost_job(error: BaseException | None) -> LostJobError | None:
     """The error itself, or the one behind Ctrl-C, if a cluster's job may still be running."""
     while isinstance(error, KeyboardInterrupt):
-        error = error.__cause__ or error.__context__
+        error = error.__cause__ if error.__suppress_context__ else error.__context__
     return error if isinstance(error, LostJobError) else None
 
 

@@ -206,7 +206,7 @@ def _may_yet_publish(root: Folder, run: str, version: str) -> bool:
     return (
         _is_recent(_time_in(root, run, version + _AWAITED), SECONDS_TO_AWAIT)
         and version not in versions.read(root).names
-        and not runs.has_final_failure(versions.within(root, version))
+        and not runs.has_final_failure(versions.folder_of(root, version))
     )
 
 

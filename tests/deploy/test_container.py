@@ -23,6 +23,7 @@ def copies():
 
 def test_the_image_keeps_beams_contract_and_gets_what_it_copies():
     assert json.loads(*instructions("ENTRYPOINT")) == ["/opt/apache/beam/boot"]
+    assert "RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1" in instructions("ENV"), "for any user but root"
     allowed = (ROOT / ".dockerignore").read_text().split()
     assert all(f"!{source}" in allowed for *sources, _ in copies() for source in sources)
 
