@@ -16,8 +16,8 @@ import shardwright
 from shardwright.core.errors import ShardwrightError
 
 _PACKAGES = ("pipelines", "shardwright", "transforms")
-# Workers get each store's client that the launcher has, whatever the flags say: a table's rows may
-# name pictures in any store.
+# Workers get each store's client that the launcher has. That covers every path of a job, also those
+# in a user's own steps.
 _CLIENTS = ("boto3", "google-cloud-storage")
 _WHEEL = "Wheel-Version: 1.0\nGenerator: shardwright\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 

@@ -29,6 +29,7 @@ from tests.dataflow import from_nothing, run_graph, staged
 from tests.helpers import ROOT, picture, product, write_dump
 from tests.pipelines.test_dataflow import service  # noqa: F401
 from transforms import Read, WriteDataset
+from transforms.storage import STORAGE
 
 # Dataflow documents 10 MB both for the request that creates a job, and for the job's graph.
 LIMIT = 10_000_000
@@ -102,6 +103,9 @@ def many(gs, monkeypatch):
         hashes = (hashlib.sha256(b"%d" % number).hexdigest() for number in range(count))
         paths = sorted(f"{folder}/{name}{suffix}" for name in hashes)
         files = {path: FileInfo(path, 100_000, 1.0, revision="1") for path in paths}
+        first = paths[0].removeprefix(f"{gs.url}/")  # Its head is read, to tell the format.
+        gs.put(first, picture() if suffix == ".jpg" else b"a,b\n1,2\n")
+        files[paths[0]] = STORAGE.look_up(paths[:1])[0]
 
         def listed(self, prefix, is_deep, token, most=1000):
             if not prefix.startswith(folder):
@@ -182,7 +186,8 @@ def test_the_staged_job_gives_the_local_dataset_on_worker_processes(
     graph = model.Pipeline.FromString(staged(gs, tmp_path, "pipeline.pb").read_bytes())
     steps = graph.components.transforms.values()
     grouping = [step.unique_name for step in steps if step.spec.urn.endswith("group_by_key:v1")]
-    assert any(re.search(r"/Sort/Records/GroupByKey", name) for name in grouping), grouping
+    for option, grouped in ("shuffle", "Records"), ("dedupe", "Digests"):
+        assert option not in options or any(f"/Sort/{grouped}/GroupByKey" in n for n in grouping)
 
     run_graph(worker(staged(gs, tmp_path, ".whl")), gs, tmp_path, workers=2)
     local = build(dump, shard_size="100kB", split="train=80,val=20", **options)
@@ -198,14 +203,15 @@ def test_the_staged_job_gives_the_local_dataset_on_worker_processes(
 
 @pytest.mark.install
 def test_the_staged_package_reaches_s3(service, gs, s3, tmp_path, worker, monkeypatch):  # noqa: F811
-    """Only the table's rows say that the pictures are on S3, and only a flag where that is."""
+    """The pictures and the output are on S3, and only a flag tells the workers where that is."""
     for number in range(4):
         s3.put(f"{number}.jpg", picture(number))
-    rows = "".join(f"{s3.url}/{number}.jpg,{number % 2}\n" for number in range(4))
+    rows = "".join(f"{number}.jpg,{number % 2}\n" for number in range(4))
     gs.put("table.csv", f"file,label\n{rows}".encode())
     endpoint = f"--s3_endpoint_url={os.environ['AWS_ENDPOINT_URL']}"
     command = ["images", f"{gs.url}/table.csv", "--image-path={file}", "-o", f"{s3.url}/out"]
-    assert main([*command, *service.flags, endpoint, "--no_wait_until_finish"]) == 0
+    flags = [f"--image-root={s3.url}", endpoint, "--no_wait_until_finish"]
+    assert main([*command, *service.flags, *flags]) == 0
     python = worker(staged(gs, tmp_path, ".whl"))
     with monkeypatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
