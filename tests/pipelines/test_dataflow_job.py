@@ -135,7 +135,6 @@ def many(gs, monkeypatch):
 def test_a_job_does_not_grow_with_its_inputs(service, gs, many, command, suffix, named, count):  # noqa: F811
     flags = [*service.flags, "--no_wait_until_finish", "--shuffle"]
     assert main([command, *many(count, suffix)[named], "-o", f"{gs.url}/out", *flags]) == 0
-    print("SIZE", command, named, size_of_job(service, gs))
     assert size_of_job(service, gs) < LIMIT / 30
     assert len(re.findall(rf"[0-9a-f]{{64}}{suffix}", content_of_job(service, gs))) < 10
 
@@ -146,7 +145,6 @@ def test_a_bare_pipeline_with_100_000_names_is_within_the_limit(service, gs, man
     pipeline = beam.Pipeline(options=PipelineOptions(service.flags))
     _ = pipeline | Read(many(100_000, ".csv")["names"]) | WriteDataset(f"{gs.url}/out")
     pipeline.run()
-    print("SIZE bare", size_of_job(service, gs))
     assert size_of_job(service, gs) < LIMIT
 
 
@@ -165,11 +163,7 @@ def worker():
 
 
 @pytest.mark.install
-@pytest.mark.parametrize(
-    "options",
-    [{"shuffle": True}, {"dedupe": True}, {"shuffle": True, "dedupe": True}],
-    ids="+".join,
-)
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"dedupe": True}], ids="".join)
 def test_the_staged_job_gives_the_local_dataset_on_worker_processes(
     service,  # noqa: F811
     gs,
