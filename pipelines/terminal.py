@@ -26,17 +26,22 @@ tqdm.monitor_interval = 0  # Its monitor is a thread, and a process with threads
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    with tqdm.external_write_mode(sys.stderr, nolock=True):  # Above a bar, if one is shown.
+        print(printable(line), file=sys.stderr, flush=True)
 
 
 class Progress:
-    def __init__(self, total: int, unit: str = "B") -> None:
-        """With a ``total`` of 0, which stands for an unknown one, nothing is shown."""
-        self._total, self._unit = total, unit
+    def __init__(self, total: int, unit: str = "B", already: int = 0) -> None:
+        """With a ``total`` of 0, which stands for an unknown one, nothing is shown.
+
+        What is ``already`` done does not count toward the rate.
+        """
+        self._total, self._unit, self._already = total, unit, min(already, total)
         self._passes = 0
         self._started = self._printed = time.monotonic()
         self._bar = tqdm(
             total=total,
+            initial=self._already,
             unit=unit,
             unit_scale=True,
             bar_format="{desc}{percentage:3.0f}%|{bar}| " + _FIGURES,
@@ -50,7 +55,8 @@ class Progress:
         now = time.monotonic()
         passes = max(0, math.floor(done / max(1, self._total) - _OVERSHOOT))
         if passes > self._passes:
-            self._passes, self._started = passes, now
+            self._passes, self._started, self._already = passes, now, 0
+            self._bar.initial = 0
             self._bar.set_description_str(f"pass {passes + 1}, ", refresh=False)
             self._bar.reset()
         done = min(done - passes * self._total, self._total)
@@ -62,17 +68,21 @@ class Progress:
                 done,
                 self._total,
                 now - self._started,
+                initial=self._already,
                 unit=self._unit,
                 unit_scale=True,
                 bar_format="{percentage:.0f}%: " + _FIGURES,
             )
             print(f"pass {passes + 1}, {line}" if passes else line, file=sys.stderr, flush=True)
 
+    def close(self) -> None:
+        self._bar.close()
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._bar.close()
+        self.close()
 
 
 @contextlib.contextmanager

@@ -10,10 +10,13 @@ import sys
 import traceback
 from typing import NoReturn
 
-import grpc
-from apache_beam.portability.api import beam_provision_api_pb2, beam_provision_api_pb2_grpc
-from apache_beam.runners.worker import sdk_worker_main
-from google.protobuf import json_format
+from pipelines.commands import importing
+
+with importing():
+    import grpc
+    from apache_beam.portability.api import beam_provision_api_pb2, beam_provision_api_pb2_grpc
+    from apache_beam.runners.worker import sdk_worker_main
+    from google.protobuf import json_format
 
 _SECONDS_TO_ANSWER = 60
 

@@ -8,6 +8,7 @@ share one `Destination`, which `WriteDataset` fills in before the runner seriali
 import collections
 import contextlib
 import dataclasses
+import functools
 import pickle
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
@@ -17,6 +18,7 @@ from apache_beam.pipeline import AppliedPTransform, PipelineVisitor
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 
+from shardwright.core import progress
 from shardwright.core.activity import Place
 from shardwright.core.batch import Batch
 from shardwright.core.chunk import Chunk
@@ -27,6 +29,7 @@ from shardwright.dataset.manifest import Classes, PictureNames
 from shardwright.dataset.opened_files import OpenedFiles
 from shardwright.dataset.runs import Run
 from shardwright.dataset.staged_plan import StagedPlan, StoredChunk
+from shardwright.dataset.staged_progress import Notes
 from shardwright.planning.request import Request
 from shardwright.steps.pictures.features import Check, Defaults
 from shardwright.storage.folders import Folder
@@ -232,16 +235,50 @@ class FlowFn(beam.DoFn):
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[None]:
-        """Hands an error to the launcher as data. From a cluster it goes through a staged file."""
+        """Hands progress and any error to the launcher.
+
+        From a cluster an error goes as a staged file, and in its own traceback too, since the
+        staging folder may be just what the worker cannot reach.
+        """
+        run = self.destination.run
+        on_cluster = run if run and not run.owner.is_local else None
         try:
-            yield
+            if on_cluster:
+                with progress.listening(lambda count: _notes(on_cluster).add(count)):
+                    yield
+            else:
+                yield
         except Exception as error:
             for listener in ERROR_LISTENERS:
                 listener(error)
-            if (run := self.destination.run) and not run.owner.is_local:
-                with contextlib.suppress(Exception):  # The runner's own report must then do.
-                    run.report(Failure.of(error))
+            if on_cluster:
+                failure = Failure.of(error)
+                error.add_note(failure.as_note())
+                with contextlib.suppress(Exception):
+                    on_cluster.report(failure)
             raise
+
+
+def _notes(run: Run) -> Notes:
+    return _notes_in(f"{run.output}/{run.subfolder}")
+
+
+@functools.lru_cache(8)
+def _notes_in(staging: str) -> Notes:
+    return Notes(STORAGE.folder(staging))
+
+
+def run_of(pipeline: beam.Pipeline) -> Run | None:
+    """The run in whose staging folder the pipeline's workers report."""
+    runs = []
+
+    class Finder(PipelineVisitor):
+        def visit_transform(self, applied: AppliedPTransform) -> None:
+            if isinstance(function := getattr(applied.transform, "fn", None), FlowFn):
+                runs.append(function.destination.run)
+
+    pipeline.visit(Finder())
+    return next(filter(None, runs), None)
 
 
 class _CallFn(FlowFn):

@@ -1,5 +1,7 @@
 """Fetches Flink and Beam's job server into ``build/flink``, once. It needs Java and Maven."""
 
+import collections
+import re
 import shutil
 import subprocess
 import sys
@@ -11,10 +13,38 @@ HOME = Path(__file__).resolve().parents[2] / "build" / "flink"
 FLINK_JARS = HOME / "flink" / "pyflink" / "lib"
 JOB_SERVER = HOME / "job-server.jar"
 _POM = Path(__file__).with_name("pom.xml")
+# With each job, the job server uploads its whole class path, except what has this in its path
+# (Beam's PipelineResources.isStageable).
+_NOT_UPLOADED = "gradle/wrapper"
+# The jars that a TaskManager needs for a Python job. It has Flink's own already.
+_UPLOADED = (
+    "beam-model-",
+    "beam-runners-",
+    "beam-sdks-java-core-",
+    "beam-sdks-java-harness-",
+    "beam-vendor-",
+    "byte-buddy-",
+    "classgraph-",
+    "commons-codec-",
+    "commons-compress-",
+    "commons-io-",
+    "commons-lang3-",
+    "jackson-annotations-",
+    "jackson-core-",
+    "jackson-databind-",
+    "joda-time-",
+    "opentelemetry-api-",
+    "opentelemetry-common-",
+    "opentelemetry-context-",
+    "snappy-java-",
+)
+# What describes one of those jars, and TLS libraries: workers connect in plain text.
+_LEFT_OUT = r"/$|module-info|^META-INF/([^/]*$|maven/|versions/)|tcnative.*\.(so|dll|jnilib)$"
 
 
 def fetch() -> None:
-    wanted, stamp = FLINK + "\n" + _POM.read_text(), HOME / "fetched"
+    wanted = "\n".join([FLINK, _NOT_UPLOADED, *_UPLOADED, _LEFT_OUT, _POM.read_text()])
+    stamp = HOME / "fetched"
     if stamp.exists() and stamp.read_text() == wanted:
         return
     if missing := [tool for tool in ("java", "mvn") if not shutil.which(tool)]:
@@ -31,17 +61,29 @@ def fetch() -> None:
         _POM,
         "dependency:copy-dependencies",
     ]
-    subprocess.run([*maven, "-DincludeScope=runtime", f"-DoutputDirectory={HOME}/beam"], check=True)
-    _write_launcher_jar()
+    folder = HOME / _NOT_UPLOADED
+    subprocess.run([*maven, "-DincludeScope=runtime", f"-DoutputDirectory={folder}"], check=True)
+    write_job_server(sorted(folder.glob("*.jar")), JOB_SERVER)
     stamp.write_text(wanted)
 
 
-def _write_launcher_jar() -> None:
-    """Beam runs the job server with ``java -jar``. This jar only points at the class path."""
-    jars = " ".join(f"beam/{jar.name}" for jar in sorted((HOME / "beam").glob("*.jar")))
+def write_job_server(jars: list[Path], target: Path) -> None:
+    """Writes a jar that holds what TaskManagers need, and points at ``jars`` for the rest.
+
+    Flink takes a tenth of a second for each uploaded file, and as long again for each 2 MB.
+    """
     # A manifest's lines have at most 72 bytes, and go on after a line break and a space.
-    line = f"Class-Path: {jars}"
+    line = "Class-Path: " + " ".join(jar.relative_to(target.parent).as_posix() for jar in jars)
     class_path = "\n ".join(line[at : at + 70] for at in range(0, len(line), 70))
     main = "Main-Class: org.apache.beam.runners.flink.FlinkJobServerDriver"
-    with zipfile.ZipFile(JOB_SERVER, "w") as jar:
+    contents: dict[str, list[bytes]] = collections.defaultdict(list)
+    for path in (jar for jar in jars if jar.name.startswith(_UPLOADED)):
+        with zipfile.ZipFile(path) as source:
+            for name in source.namelist():
+                if not re.search(_LEFT_OUT, name):
+                    contents[name].append(source.read(name))
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as jar:
         jar.writestr("META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\n{main}\n{class_path}\n")
+        for name, found in contents.items():
+            is_list = name.startswith("META-INF/services/")  # Each jar adds its own providers.
+            jar.writestr(name, b"\n".join(found) if is_list else found[0])

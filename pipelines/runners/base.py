@@ -35,5 +35,8 @@ class Runner(Protocol):
     ) -> None:
         """Raises `ShardwrightError` if the job fails. ``work`` is each chunk's size, if known.
 
+        Any error or `KeyboardInterrupt` means that the job has ended or never started, except a
+        `LostJobError` and an interrupt whose ``__cause__`` is one. Then its files must be kept.
+
         A runner that watches its workers ends one that is stuck on a row for ``stall_timeout``.
         """

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import errno
+import json
+import re
 from collections.abc import Iterator
 from typing import Self
 
@@ -10,6 +12,8 @@ from shardwright.core import installation
 
 # Starts the note in which an unforeseen exception has the path of the file that was being read.
 _ON_FILE = "while working on "
+# Starts the note in which an exception has its `Failure`, for a launcher that gets only its text.
+_AS_DATA = "for the launcher: "
 
 
 class ShardwrightError(Exception):
@@ -125,6 +129,18 @@ class Failure:
             "Set SHARDWRIGHT_DEBUG=1 to see the traceback.",
         )
         return cls(ShardwrightError.__name__, f"the job failed{place}: {cause}. {advice}")
+
+    def as_note(self) -> str:
+        """One line to add to the exception, so that `in_traceback` finds it."""
+        return _AS_DATA + json.dumps([self.kind, self.message, self.is_final])
+
+    @classmethod
+    def in_traceback(cls, text: str) -> list[Self]:
+        found = []
+        for note in re.findall(rf"^{_AS_DATA}(.*)", text, re.MULTILINE):
+            with contextlib.suppress(ValueError, TypeError):  # A runner may cut a long text.
+                found.append(cls(*json.loads(note)))
+        return found
 
     def to_error(self) -> ShardwrightError:
         error = _KINDS.get(self.kind, ShardwrightError)(self.message)

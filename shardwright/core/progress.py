@@ -4,6 +4,7 @@ Beam's local runner gives no metrics until it has finished, so its workers repor
 """
 
 import contextlib
+import threading
 from collections.abc import Callable, Iterator
 from typing import IO, cast
 
@@ -11,6 +12,7 @@ from tqdm.utils import CallbackIOWrapper
 
 _listener: Callable[[int], None] | None = None
 _finder: Callable[[int], None] | None = None
+_of_thread = threading.local()
 
 
 def listen(listener: Callable[[int], None]) -> None:
@@ -19,9 +21,19 @@ def listen(listener: Callable[[int], None]) -> None:
     _listener = listener
 
 
+@contextlib.contextmanager
+def listening(listener: Callable[[int], None]) -> Iterator[None]:
+    """As `listen`, but meanwhile and for this thread: a cluster's worker may serve other jobs."""
+    before, _of_thread.listener = getattr(_of_thread, "listener", None), listener
+    try:
+        yield
+    finally:
+        _of_thread.listener = before
+
+
 def advance(count: float) -> None:
-    if _listener:
-        _listener(round(count))
+    if listener := getattr(_of_thread, "listener", None) or _listener:
+        listener(round(count))
 
 
 @contextlib.contextmanager
