@@ -9,7 +9,8 @@ import zipfile
 from pathlib import Path
 
 FLINK = "apache-flink-libraries==1.20.5"
-HOME = Path(__file__).resolve().parents[2] / "build" / "flink"
+_CLONE = Path(__file__).resolve().parents[2]
+HOME = _CLONE / "build" / "flink"
 FLINK_JARS = HOME / "flink" / "pyflink" / "lib"
 JOB_SERVER = HOME / "job-server.jar"
 _POM = Path(__file__).with_name("pom.xml")
@@ -64,13 +65,21 @@ def fetch() -> None:
     folder = HOME / _NOT_UPLOADED
     subprocess.run([*maven, "-DincludeScope=runtime", f"-DoutputDirectory={folder}"], check=True)
     write_job_server(sorted(folder.glob("*.jar")), JOB_SERVER)
+    _write_class_archive()
     stamp.write_text(wanted)
+
+
+def _write_class_archive() -> None:
+    """In a process of its own, so that its caller is spared Beam's import and gRPC's threads."""
+    command = [sys.executable, "-m", "deploy.flink.class_archive", str(JOB_SERVER)]
+    if subprocess.run(command, cwd=_CLONE, capture_output=True, check=False).returncode:
+        print("Java wrote no archive of classes, so each job starts later.", file=sys.stderr)
 
 
 def write_job_server(jars: list[Path], target: Path) -> None:
     """Writes a jar that holds what TaskManagers need, and points at ``jars`` for the rest.
 
-    Flink takes a tenth of a second for each uploaded file, and as long again for each 2 MB.
+    Flink is slow to take many files, and each TaskManager downloads and hashes every byte.
     """
     # A manifest's lines have at most 72 bytes, and go on after a line break and a space.
     line = "Class-Path: " + " ".join(jar.relative_to(target.parent).as_posix() for jar in jars)
@@ -87,3 +96,7 @@ def write_job_server(jars: list[Path], target: Path) -> None:
         for name, found in contents.items():
             is_list = name.startswith("META-INF/services/")  # Each jar adds its own providers.
             jar.writestr(name, b"\n".join(found) if is_list else found[0])
+
+
+if __name__ == "__main__":
+    fetch()

@@ -1,10 +1,9 @@
 """Submits a pipeline to Flink, with the options that the cluster itself suggests.
 
-Once the JobManager has the job, only the JobManager is asked about it: the job server may be gone.
+Once the JobManager has the job, the job server is ended, and only the JobManager is asked.
 """
 
 import contextlib
-import itertools
 import json
 import re
 import secrets
@@ -40,8 +39,10 @@ _DEFAULTS: dict[str, Any] = {
 }
 # As on Flink 2. A job on Flink 1's DataSet API ignores the options that ask for retries.
 _BATCH_API = "--use_data_stream_for_batch"
-# A job's failures take the JobManager more work than its state, so they are asked for less often.
-_LOOKS_BETWEEN_FAILURES = 8
+# A job's failures are dear to list, and its state shows most restarts.
+_SECONDS_BETWEEN_LISTS_OF_FAILURES = 10.0
+# The end of a long job need not be seen at once.
+_LONGEST_PAUSE, _PAUSE_A_SECOND = 2.0, 0.01
 # How long a JobManager may take to list a job whose upload has ended.
 _SECONDS_TO_APPEAR = 10.0
 # Java's words for a request that may have arrived, although no answer has.
@@ -150,6 +151,8 @@ class FlinkRunner(ClusterRunner):
             if has_ended and not self._find(manager):
                 self._raise_unless_it_arrived(job)
             time.sleep(flink_api.SECONDS_BETWEEN_LOOKS)
+        if self._submitter.server:
+            self._submitter.server.kill()
         return f"Submitted to Flink: {found.page}"
 
     def _raise_unless_it_arrived(self, job: Any) -> None:
@@ -175,10 +178,13 @@ class FlinkRunner(ClusterRunner):
 
     def _follow(self, job: flink_api.Job, reported: Reported) -> str:
         """Gives the job's last state. Flink would retry even for bad input, so that cancels it."""
-        looks, handled = itertools.count(1), None
+        started = listed = time.monotonic()
+        handled = None
         while (state := job.state()) not in flink_api.ENDED:
-            is_due = next(looks) % _LOOKS_BETWEEN_FAILURES == 0 or state == "RESTARTING"
-            if is_due and (latest := job.latest_failure()) and latest[0] != handled:
+            now, latest = time.monotonic(), None
+            if state == "RESTARTING" or now - listed >= _SECONDS_BETWEEN_LISTS_OF_FAILURES:
+                listed, latest = now, job.latest_failure()
+            if latest and latest[0] != handled:
                 handled, trace = latest
                 if (failure := worker_failure(trace, reported)) and failure.is_final:
                     try:
@@ -189,7 +195,8 @@ class FlinkRunner(ClusterRunner):
                 if state not in ("FAILING", "CANCELLING"):
                     cause = failure.message if failure else last_cause(trace)
                     self.progress.start_again(f"Flink runs the job again, after: {cause}")
-            time.sleep(flink_api.SECONDS_BETWEEN_LOOKS)
+            pause = min((now - started) * _PAUSE_A_SECOND, _LONGEST_PAUSE)
+            time.sleep(max(pause, flink_api.SECONDS_BETWEEN_LOOKS))
         return state
 
     def cancel(self, job: Any) -> None:
@@ -207,6 +214,8 @@ class FlinkRunner(ClusterRunner):
         return bool(self._submitter.server and not self._manager)
 
     def explain(self, error: Exception) -> ShardwrightError:
+        if isinstance(error, grpc.Call):
+            return StoreError(f"Beam's job server has failed ({error.details()}).")
         if "error=2, No such file" in str(error):  # Java's words for a program that is not there.
             return ShardwrightError(
                 f"the TaskManagers cannot start a Python worker. Put {_WORKER} on their PATH, "

@@ -6,6 +6,7 @@ for each job until Python exits.
 
 import atexit
 import contextlib
+import os
 import socket
 import subprocess
 import tempfile
@@ -23,13 +24,18 @@ from shardwright.core.errors import ShardwrightError
 EMBEDDED = ("[auto]", "[local]")
 """The values of ``--flink_master`` for a cluster inside the job server."""
 # Its work takes seconds, in which Java's optimizing compiler only competes for the cores.
-_QUICK_START = ("-XX:TieredStopAtLevel=1",)
+_QUICK_START = "-XX:TieredStopAtLevel=1"
 _CHANNEL = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.max_send_message_length", -1),
     ("grpc.enable_http_proxy", 0),
 )
 _SECONDS_BETWEEN_LOOKS = 0.02
+
+
+def class_archive(jar: str) -> str:
+    """Where a jar may have Java's archive of its classes, already parsed and verified."""
+    return f"{os.path.splitext(jar)[0]}.jsa"
 
 
 class JobServer(flink_runner.FlinkJarJobServer):
@@ -47,7 +53,10 @@ class JobServer(flink_runner.FlinkJarJobServer):
     def start(self) -> Any:
         atexit.register(self.stop)
         (java, *arguments), endpoint = self.subprocess_cmd_and_endpoint()
-        command = [java, *(() if self._is_embedded else _QUICK_START), *map(str, arguments)]
+        tuning = [] if self._is_embedded else [_QUICK_START]
+        if os.path.exists(archive := class_archive(arguments[arguments.index("-jar") + 1])):
+            tuning.append(f"-XX:SharedArchiveFile={archive}")
+        command = [java, *tuning, *map(str, arguments)]  # The user's flags come last, and win.
         log = self._held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=2 if DEBUG else log, stderr=subprocess.STDOUT
