@@ -26,6 +26,8 @@ class CommitDataset(beam.PTransform):
     commit: Commit
     flow: Flow
     listing: Listing | None
+    runs_without_results: bool = True
+    """It then fails and says why. For that, Beam adds four stages."""
 
     @property
     def destination(self) -> Destination:
@@ -48,7 +50,8 @@ class CommitDataset(beam.PTransform):
             beam.combiners.ToListCombineFn(), SumSummariesFn(), merge_accumulators_batch_size=8
         )
         publish = beam.ParDo(_CommitFn(self.destination, self.commit))
-        return pairs | "Gather" >> beam.CombineGlobally(gather) | "Publish" >> publish
+        combine = beam.CombineGlobally(gather).with_defaults(self.runs_without_results)
+        return pairs | "Gather" >> combine | "Publish" >> publish
 
 
 def _with_summary(

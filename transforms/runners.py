@@ -21,6 +21,8 @@ class Traits:
     """How many its options ask for."""
     splits_running_work: bool = True
     """Whether a splittable DoFn is of any use."""
+    has_costly_stages: bool = False
+    """Whether even a stage with no work adds noticeably to a job's time."""
     shuffles_on_disk: bool = False
     """Whether its GroupByKey can take more than fits in memory."""
     has_only_buckets: bool = False
@@ -43,7 +45,7 @@ def traits(pipeline: beam.Pipeline) -> Traits:
     if isinstance(runner, FlinkRunner):
         # It groups in keyed state, which is on the heap unless the cluster says otherwise.
         workers = max(1, options.view_as(FlinkRunnerOptions).parallelism)
-        return Traits(workers=workers, splits_running_work=False)
+        return Traits(workers=workers, splits_running_work=False, has_costly_stages=True)
     return Traits(is_local=isinstance(runner, PrismRunner))
 
 

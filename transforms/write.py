@@ -113,7 +113,10 @@ class WriteDataset(beam.PTransform):
             overwrite=settings.overwrite,
             supervisor=self._supervisor,
         )
-        return results | beam.Flatten() | "Commit" >> CommitDataset(commit, flow, listing)
+        # A command submits a job only for chunks to read, and has no step that could drop them.
+        has_results = listing is not None and self._command != "custom"
+        end = CommitDataset(commit, flow, listing, not (has_results and traits.has_costly_stages))
+        return results | beam.Flatten() | "Commit" >> end
 
     def _to_examples(
         self, flow: Flow, settings: OutputSettings, spec: Specification, run: Run

@@ -10,6 +10,17 @@
       <groupId>org.apache.beam</groupId>
       <artifactId>beam-runners-flink-1.20</artifactId>
       <version>2.77.0</version>
+      <!-- Google Cloud's clients, which no Python job uses. Each jar slows the start. -->
+      <exclusions>
+        <exclusion><groupId>com.google.api</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.google.api.grpc</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.google.cloud</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.google.cloud.opentelemetry</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.google.crypto.tink</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>io.grpc</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>io.opencensus</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.conscrypt</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

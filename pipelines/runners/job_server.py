@@ -7,6 +7,7 @@ for each job until Python exits.
 import atexit
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -23,8 +24,7 @@ from shardwright.core.errors import ShardwrightError
 
 EMBEDDED = ("[auto]", "[local]")
 """The values of ``--flink_master`` for a cluster inside the job server."""
-# Its work takes seconds, in which Java's optimizing compiler only competes for the cores.
-_QUICK_START = "-XX:TieredStopAtLevel=1"
+_JAVA_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS")
 _CHANNEL = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.max_send_message_length", -1),
@@ -53,7 +53,7 @@ class JobServer(flink_runner.FlinkJarJobServer):
     def start(self) -> Any:
         atexit.register(self.stop)
         (java, *arguments), endpoint = self.subprocess_cmd_and_endpoint()
-        tuning = [] if self._is_embedded else [_QUICK_START]
+        tuning = [] if self._is_embedded else _quick_start(arguments)
         if os.path.exists(archive := class_archive(arguments[arguments.index("-jar") + 1])):
             tuning.append(f"-XX:SharedArchiveFile={archive}")
         command = [java, *tuning, *map(str, arguments)]  # The user's flags come last, and win.
@@ -115,6 +115,13 @@ class BeamsRunner(flink_runner.FlinkRunner):
 
         handle.run = noted
         return handle
+
+
+def _quick_start(arguments: list[Any]) -> list[str]:
+    """For seconds of work, an optimizing compiler and a concurrent collector only take cores."""
+    given = " ".join([*map(str, arguments), *(os.getenv(name, "") for name in _JAVA_VARIABLES)])
+    has_collector = re.search(r"-XX:\+Use\w+GC", given)  # Java refuses two.
+    return ["-XX:TieredStopAtLevel=1", *([] if has_collector else ["-XX:+UseSerialGC"])]
 
 
 def _listens(endpoint: str) -> bool:

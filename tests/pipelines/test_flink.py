@@ -13,6 +13,7 @@ import pytest
 import shardwright
 from deploy.flink import cluster
 from pipelines import launcher, rebuild, spreading
+from shardwright.core.errors import Failure
 from shardwright.tools import verification
 from tests.helpers import COMMAND, cli, product, raw_records, write_dump
 from tests.pictures.files import pictures, write_archive, write_folder
@@ -98,6 +99,7 @@ def bytes_between_stages(flink):
 def test_both_task_managers_build_the_local_dataset(flink, sample, tmp_path):
     dump, local = sample
     with in_mid_job(flink, dump, tmp_path / "out") as (process, _):
+        assert not psutil.Process(process.pid).children()  # The job server is not needed.
         built = assert_exact(process, tmp_path / "out", local)
     assert min(shard["bytes"] for shard in built["splits"]["train"]["shards"]) > 50_000_000
     assert raw_records(tmp_path / "out") == raw_records(dump.with_name("local"))
@@ -107,6 +109,10 @@ def test_both_task_managers_build_the_local_dataset(flink, sample, tmp_path):
     fused = "{Read, ExtractImages, WriteDataset}"
     [read] = (node for node in plan if fused in node["description"])
     assert {edge["ship_strategy"] for edge in read["inputs"]} == {"REBALANCE"}
+    assert len(plan) == 5
+    # Of the job server's class path, only one jar is uploaded.
+    logs = [log.read_text() for log in flink.folder.glob("*.log")]
+    assert max(log.count(f"Downloading {latest_job(flink)['jid']}/") for log in logs) == 1
 
 
 @pytest.mark.parametrize("victim", ["TaskManager", "worker"])
@@ -139,7 +145,7 @@ def test_ctrl_c_cancels_the_job(flink, sample, tmp_path):
     with in_mid_job(flink, sample[0], tmp_path / "out") as (process, _):
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(60) == 130
-    assert latest_job(flink)["state"] in ("CANCELLING", "CANCELED")
+    assert latest_job(flink)["state"] == "CANCELED"
     assert not list(tmp_path.glob("out/[!.]*"))
 
 
@@ -176,7 +182,9 @@ def test_a_workers_error_is_one_line_and_is_not_retried(flink, dump, tmp_path):
     assert result.returncode == 1
     assert result.stderr.splitlines()[1].startswith(f"shardwright: error: {dump}: offset ")
     assert len(result.stderr.splitlines()) == 2
-    assert len(failures(flink)) == 1
+    [failure] = failures(flink)
+    # It would have come through Flink too, had the worker not reached the staging folder.
+    assert Failure.in_traceback(failure["stacktrace"])[0].message in result.stderr
 
 
 def test_a_wrong_guess_is_submitted_again(flink, tmp_path):
