@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup demo test lowest-test lint format bench faults quick-faults flink-demo flink-test deploy-test image clean
+.PHONY: setup demo test lowest-test lint format bench faults quick-faults flink-demo flink-test cluster-test deploy-test image clean
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
@@ -53,12 +53,16 @@ faults: setup
 quick-faults: setup
 	FAULTS=50 $(FAULT_RUN) tests/faults/test_trials.py $(ARGS)
 
-# These two need Java and Maven.
+# These three need Java and Maven.
 flink-demo: $(VENV)/.has-tensorflow
 	$(BIN)/python -m deploy.flink.demo $(ARGS)
 
 flink-test: setup
 	$(BIN)/python -m pytest -m flink $(ARGS)
+
+# Flink and SeaweedFS on hosts that share no folder, each in namespaces of its own.
+cluster-test: setup
+	$(BIN)/python -m tests.cluster $(ARGS)
 
 # Installs the Dockerfile's steps, the package staged for Dataflow and the schedulers' own tools.
 deploy-test: setup

@@ -30,16 +30,18 @@ class SeaweedFS:
     """The first is that of the S3 service."""
     host: str = "127.0.0.1"
     process: subprocess.Popen | None = None
+    secret: str = SECRET
+    weed: str = dataclasses.field(default_factory=program)
 
     def start(self, prefix=()):
         """``prefix`` is a command that runs another, such as one that enters a namespace."""
-        login = {"accessKey": KEY_ID, "secretKey": SECRET}
+        login = {"accessKey": KEY_ID, "secretKey": self.secret}
         user = {"name": "tests", "credentials": [login], "actions": ["Admin"]}
         (users := self.folder / "users.json").write_text(json.dumps({"identities": [user]}))
         servers = ("s3", "master", "volume", "filer")
         names = [f"{server}.port{grpc}" for server in servers for grpc in ("", ".grpc")]
         command = [
-            *(*prefix, program(), "server", "-s3", f"-s3.config={users}", f"-dir={self.folder}"),
+            *(*prefix, self.weed, "server", "-s3", f"-s3.config={users}", f"-dir={self.folder}"),
             *(f"-ip={self.host}", f"-ip.bind={self.host}", "-s3.port.iceberg=0"),
             *(f"-{name}={port}" for name, port in zip(names, self.ports, strict=True)),
             *("-master.telemetry=false", "-master.electionTimeout=200ms"),

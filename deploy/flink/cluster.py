@@ -14,17 +14,19 @@ from typing import Any
 
 from deploy.flink import fetch
 
+JOB_MANAGER = "entrypoint.StandaloneSessionClusterEntrypoint"
+TASK_MANAGER = "taskexecutor.TaskManagerRunner"
 _TASK_MANAGERS = 2
 _SECONDS_TO_START = 120
 _CONFIGURATION = """\
-jobmanager.rpc.address: 127.0.0.1
+jobmanager.rpc.address: {job_manager}
 jobmanager.rpc.port: {rpc}
-jobmanager.bind-host: 127.0.0.1
-rest.address: 127.0.0.1
-rest.bind-address: 127.0.0.1
+jobmanager.bind-host: {bind}
+rest.address: {job_manager}
+rest.bind-address: {bind}
 rest.port: {rest}
-taskmanager.host: 127.0.0.1
-taskmanager.bind-host: 127.0.0.1
+taskmanager.host: {host}
+taskmanager.bind-host: {bind}
 taskmanager.numberOfTaskSlots: 1
 io.tmp.dirs: {folder}
 web.tmpdir: {folder}
@@ -56,6 +58,30 @@ appender.out.layout.pattern = %d %p %c{1} %m%n
 _OPENED = ("lang", "net", "io", "nio", "util", "util.concurrent", "util.concurrent.atomic", "time")
 
 
+def configuration(
+    folder: Path, rpc: int, rest: int, job_manager: str = "127.0.0.1", host: str = "127.0.0.1"
+) -> dict[str, str]:
+    """The files that a process on ``host`` needs in its ``folder``, by their names."""
+    # A JobManager that listens on one other address fails, since it calls itself at localhost.
+    bind = host if host == "127.0.0.1" else "0.0.0.0"
+    addresses = {"job_manager": job_manager, "host": host, "rpc": rpc, "rest": rest}
+    return {
+        "config.yaml": _CONFIGURATION.format(folder=folder, bind=bind, **addresses),
+        "log4j.properties": _LOGGING,
+    }
+
+
+def java_command(main: str, folder: Path, jars: Path = fetch.FLINK_JARS) -> list[str]:
+    return [
+        *("java", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+        "-XX:+ExitOnOutOfMemoryError",  # Beam would wait for ever for what was dropped.
+        *(f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in _OPENED),
+        f"-Dlog4j.configurationFile={folder}/log4j.properties",
+        *("-cp", f"{jars}/*", f"org.apache.flink.runtime.{main}"),
+        *("--configDir", str(folder)),
+    ]
+
+
 @dataclasses.dataclass
 class Cluster:
     folder: Path
@@ -63,30 +89,28 @@ class Cluster:
     port: int
     processes: list[subprocess.Popen[bytes]] = dataclasses.field(default_factory=list)
     """The JobManager, and then the TaskManagers."""
+    host: str = "127.0.0.1"
+    """The JobManager's."""
 
     @property
     def flags(self) -> list[str]:
         """What a Shardwright command needs to run here."""
         return [
             *("--runner", "FlinkRunner"),
-            *("--flink_master", f"127.0.0.1:{self.port}"),
+            *("--flink_master", f"{self.host}:{self.port}"),
             *("--flink_job_server_jar", str(fetch.JOB_SERVER)),
         ]
 
     def ask(self, path: str) -> Any:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self.port}/{path}", timeout=30) as response:
+        with direct.open(f"http://{self.host}:{self.port}/{path}", timeout=30) as response:
             return json.load(response)
 
+    def command(self, main: str) -> list[str]:
+        return java_command(main, self.folder)
+
     def start(self, main: str) -> None:
-        command = [
-            *("java", "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
-            "-XX:+ExitOnOutOfMemoryError",  # Beam would wait for ever for what was dropped.
-            *(f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in _OPENED),
-            f"-Dlog4j.configurationFile={self.folder}/log4j.properties",
-            *("-cp", f"{fetch.FLINK_JARS}/*", f"org.apache.flink.runtime.{main}"),
-            *("--configDir", str(self.folder)),
-        ]
+        command = self.command(main)
         with open(self.folder / f"{len(self.processes)}.log", "wb") as log:
             # In a session of its own, so that Ctrl-C leaves it time to cancel the job.
             process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
@@ -95,7 +119,7 @@ class Cluster:
     def fill(self) -> None:
         """Starts the TaskManagers that are missing, and waits until all have a free slot."""
         while sum(process.poll() is None for process in self.processes[1:]) < _TASK_MANAGERS:
-            self.start("taskexecutor.TaskManagerRunner")
+            self.start(TASK_MANAGER)
         deadline = time.monotonic() + _SECONDS_TO_START
         while time.monotonic() < deadline and self.processes[0].poll() is None:
             with contextlib.suppress(OSError):
@@ -117,11 +141,10 @@ def running() -> Iterator[Cluster]:
     fetch.fetch()
     with tempfile.TemporaryDirectory(prefix="flink-", ignore_cleanup_errors=True) as folder:
         cluster = Cluster(Path(folder), _free_port())
-        configuration = _CONFIGURATION.format(rpc=_free_port(), rest=cluster.port, folder=folder)
-        (cluster.folder / "config.yaml").write_text(configuration)
-        (cluster.folder / "log4j.properties").write_text(_LOGGING)
+        for name, text in configuration(cluster.folder, _free_port(), cluster.port).items():
+            (cluster.folder / name).write_text(text)
         try:
-            cluster.start("entrypoint.StandaloneSessionClusterEntrypoint")
+            cluster.start(JOB_MANAGER)
             cluster.fill()
             yield cluster
         finally:
