@@ -94,8 +94,9 @@ class Site:
         for field in "fingerprint", "records", "features":
             assert built[field] == expected[field]
         assert built["splits"].keys() == expected["splits"].keys()
+        compression = "" if expected["compression"] == "none" else "ZLIB"
         for split in expected["splits"]:
-            theirs, ours = (raw_records(each, split=f"{split}-") for each in (copy, folder))
+            theirs, ours = (raw_records(each, compression, f"{split}-") for each in (copy, folder))
             assert len(theirs) == len(ours) > 0
             assert all(map(bytes.__eq__, theirs, ours))
 

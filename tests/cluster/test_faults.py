@@ -49,12 +49,17 @@ def in_mid_build(site, sample, local):
             names = site.store.names(f"{site.key}/")
             assert all(name.startswith(".shardwright/") for name in names)
             assert sum("/chunk-" in name and name.endswith(".stored") for name in names) == 2
-            print("UPLOADS", site.store.open_uploads(site.key), names)
+            assert len(site.store.open_uploads(site.key)) == 2
             yield process
         finally:
             go_on(site)
     for host in workers:
         assert (host.files / "paused").read_text().startswith(f"{host.home}/venv/")
+
+
+def refused_connections(host):
+    lines = host.call("grep", "^Tcp:", "/proc/net/snmp").splitlines()
+    return int(dict(zip(*map(str.split, lines), strict=True))["AttemptFails"])
 
 
 def assert_ends_whole(site, process, local):
@@ -91,8 +96,13 @@ def test_the_store_is_restarted(by_flags, sample, local):
     with in_mid_build(site, sample, local) as process:
         site.store.server.kill()
         try:
+            before = {host: refused_connections(host) for host in site.flink.hosts[1:]}
             go_on(site)
-            time.sleep(10)  # The workers need the store at once, to finish their shards.
+            wait_for(
+                lambda: all(refused_connections(host) > count for host, count in before.items()),
+                "both workers to miss the store",
+            )
+            time.sleep(10)
             assert process.poll() is None, process.stderr.read()
         finally:
             site.store.start()
