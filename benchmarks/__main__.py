@@ -16,6 +16,7 @@ from benchmarks.bench import Bench
 SUITES = {
     **dict.fromkeys(("images", "table", "weights", "loader", "shapes", "flink", "peers"), 6),
     "steps": 4,
+    "bucket": 10,
     "statistics": 3,
     "tiny": 10,
     "folder": 15,

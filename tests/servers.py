@@ -17,8 +17,8 @@ import uuid
 
 import pytest
 
+from benchmarks.bucket import seaweedfs
 from shardwright.storage import clients, object_store
-from tests import seaweedfs
 from tests.proxy import Proxy
 
 _ARGUMENTS = {
@@ -125,8 +125,16 @@ def _seaweed_started(request, tmp_path_factory):
     server.kill()
 
 
+def weed():
+    if not (found := shutil.which("weed")):
+        stop = pytest.fail if os.environ.get("REQUIRE_SEAWEEDFS") else pytest.skip
+        stop("weed is not on the PATH. conda-forge has it, in the package seaweedfs")
+    return found
+
+
 def start_seaweed(tmp_path_factory):
-    server = seaweedfs.SeaweedFS(tmp_path_factory.mktemp("seaweedfs"), free_ports(seaweedfs.PORTS))
+    folder, ports = tmp_path_factory.mktemp("seaweedfs"), free_ports(seaweedfs.PORTS)
+    server = seaweedfs.SeaweedFS(folder, ports, weed=weed())
     server.start()
     return server
 

@@ -79,7 +79,7 @@ class Storage:
         return [found[path] if path in found else disk.look_up(path) for path in paths]
 
     def revisions_below(self, folder: str, most: int) -> dict[str, str] | None:
-        """By path, those of all files in a bucket's folder. None if there are more than ``most``."""
+        """By path, those of all files in a bucket's folder. None if there are over ``most``."""
         found = self.store(folder).list(folder.rstrip("/") + "/", is_deep=True)
         revisions = {file.path: file.revision for file in itertools.islice(found, most + 1)}
         return revisions if len(revisions) <= most else None

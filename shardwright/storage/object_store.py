@@ -76,7 +76,7 @@ class ObjectStore:
     """The most bytes to ask of `get` at once."""
     has_conditional_writes = True
     has_checksums = True
-    """Whether the store guards an object's content, so that it is sound while its revision holds."""
+    """Whether the store guards an object, so that it is sound while its revision holds."""
     _is_up = False
 
     def request(self, action: Action, path: str, call: Callable[[], _Answer]) -> _Answer:

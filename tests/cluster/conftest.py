@@ -4,7 +4,7 @@ import sysconfig
 import pytest
 
 from deploy.flink import fetch
-from tests import seaweedfs
+from tests import servers
 from tests.cluster import hosts, services
 from tests.cluster.jobs import Site
 from tests.deploy.test_packaging import as_wheel, copy_source
@@ -26,7 +26,7 @@ def start_host(tmp_path_factory):
 @pytest.fixture(scope="package")
 def store(start_host, tmp_path_factory):
     disk = tmp_path_factory.mktemp("objects")
-    store = services.Store(start_host("store", {"weed": seaweedfs.program()}, disk), disk)
+    store = services.Store(start_host("store", {"weed": servers.weed()}, disk), disk)
     try:
         store.start()
         yield store

@@ -10,8 +10,8 @@ import boto3
 import botocore.config
 import botocore.exceptions
 
+from benchmarks.bucket import seaweedfs
 from deploy.flink import cluster
-from tests import seaweedfs
 
 # No log would hold it by chance.
 SECRET = "Okapi3Tapir8"

@@ -49,31 +49,31 @@ class Flink(beam_job_api_pb2_grpc.JobServiceServicer):
             },
         }.get(path, 404)
 
-    def DescribePipelineOptions(self, request, context):  # noqa: N802
+    def DescribePipelineOptions(self, request, context):
         return api.DescribePipelineOptionsResponse()
 
-    def Prepare(self, request, context):  # noqa: N802
+    def Prepare(self, request, context):
         self._drop_if_lost("Prepare", context)
         self.options = {key.split(":")[2]: value for key, value in request.pipeline_options.items()}
         return api.PrepareJobResponse(preparation_id="prepared")
 
-    def Run(self, request, context):  # noqa: N802
+    def Run(self, request, context):
         if self.arrives:
             self.name = self.options["job_name"]
         self._drop_if_lost("Run", context)
         return api.RunJobResponse(job_id="job")
 
-    def GetState(self, request, context):  # noqa: N802
+    def GetState(self, request, context):
         self._drop_if_lost("GetState", context)
         state = api.JobState.FAILED if self.submission_error else api.JobState.RUNNING
         return api.JobStateEvent(state=state)
 
-    def GetStateStream(self, request, context):  # noqa: N802
+    def GetStateStream(self, request, context):
         if request.job_id != "job":
             context.abort(grpc.StatusCode.NOT_FOUND, "no such job")
         yield self.GetState(request, context)
 
-    def GetMessageStream(self, request, context):  # noqa: N802
+    def GetMessageStream(self, request, context):
         error = api.JobMessage.JOB_MESSAGE_ERROR
         message = api.JobMessage(importance=error, message_text=self.submission_error)
         yield api.JobMessagesResponse(message_response=message)
@@ -92,7 +92,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 
-    do_PATCH = do_GET  # noqa: N815
+    do_PATCH = do_GET
 
     def log_message(self, *arguments):
         pass

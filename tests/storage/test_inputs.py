@@ -235,7 +235,6 @@ def test_an_unchanged_night_only_lists_and_reads_a_few_small_files(store, proxy,
     proxy.log.clear()
     assert rebuild(*recipe).status == "unchanged"
     paths = [request.path for request in proxy.log if not request.is_listing]
-    print(*(f"{r.method} {r.path[33:]} {r.query.get('prefix', '')}" for r in proxy.log), sep="\n")
     assert not [path for path in paths if ".tfrecord" in path or ".jpg" in path]
     assert len({path for path in paths if path.endswith(".csv")}) <= 3
     assert len(proxy.log) < 80

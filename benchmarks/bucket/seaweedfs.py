@@ -4,21 +4,12 @@ import dataclasses
 import json
 import os
 import pathlib
-import shutil
 import subprocess
-
-import pytest
+from collections.abc import Sequence
 
 KEY_ID, SECRET = "testing", "testing"
 # Each of its servers listens on two ports: one for HTTP, and one for gRPC.
 PORTS = 8
-
-
-def program():
-    if not (found := shutil.which("weed")):
-        stop = pytest.fail if os.environ.get("REQUIRE_SEAWEEDFS") else pytest.skip
-        stop("weed is not on the PATH. conda-forge has it, in the package seaweedfs")
-    return found
 
 
 @dataclasses.dataclass
@@ -29,11 +20,11 @@ class SeaweedFS:
     ports: list[int]
     """The first is that of the S3 service."""
     host: str = "127.0.0.1"
-    process: subprocess.Popen | None = None
+    process: subprocess.Popen[bytes] | None = None
     secret: str = SECRET
-    weed: str = dataclasses.field(default_factory=program)
+    weed: str = "weed"
 
-    def start(self, prefix=()):
+    def start(self, prefix: Sequence[str] = ()) -> None:
         """``prefix`` is a command that runs another, such as one that enters a namespace."""
         login = {"accessKey": KEY_ID, "secretKey": self.secret}
         user = {"name": "tests", "credentials": [login], "actions": ["Admin"]}
@@ -52,9 +43,10 @@ class SeaweedFS:
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
         for port in self.ports:  # It has no option for where these sockets go.
             for path in pathlib.Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
                 path.unlink(missing_ok=True)
