@@ -85,6 +85,11 @@ class FileSystemStore(ObjectStore):
         for path in paths:
             self._delete(path)
 
+    def delete_folders(self, paths: Sequence[str]) -> None:
+        """With its slash, Beam would take a folder's name for that of its content."""
+        if self._system.has_dirs():
+            self.delete([path.removesuffix("/") for path in paths])
+
     @retried("delete")
     def _delete(self, path: str) -> None:
         if re.search(r"[*?\[]", path):

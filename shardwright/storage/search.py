@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
-from shardwright.storage.folders import FileInfo, IsWanted, OnBroken, absolute
+from shardwright.storage.folders import FileInfo, IsWanted, OnBroken, absolute, is_remote
 
 
 class Tree(Protocol):
@@ -38,7 +38,7 @@ def find(tree: Tree, pattern: str, is_wanted: IsWanted, on_broken: OnBroken) -> 
     seen: set[str] | None = set() if "**" in pattern else None  # Only then can matches overlap.
     for found in matches:
         folder = absolute(found) if found.endswith("/") else None
-        for path in _below(tree, folder, is_wanted) if folder else [absolute(found)]:
+        for path in _below(tree, found, is_wanted) if folder else [absolute(found)]:
             if seen is not None:
                 if path in seen:
                     continue
@@ -102,8 +102,10 @@ def _visible_subfolders(tree: Tree, top: str) -> Iterator[str]:
     return (name for name in names if name.endswith("/"))
 
 
-def _below(tree: Tree, folder: str, is_wanted: IsWanted) -> Iterator[str]:
-    top = folder.rstrip("/") + "/"
+def _below(tree: Tree, found: str, is_wanted: IsWanted) -> Iterator[str]:
+    """In a bucket, ``a//`` is another folder than ``a/``."""
+    folder = absolute(found)
+    top = found if is_remote(found) else folder.rstrip("/") + "/"
     names = _walk(tree, top, lambda name: is_wanted(folder, name))
     return (top + name for name in names if name[-1] != "/" and is_wanted(folder, name))
 

@@ -3,6 +3,7 @@ import pytest
 import shardwright
 from shardwright import ShardwrightError
 from shardwright.dataset import class_lists
+from shardwright.storage import Storage
 from tests.helpers import DATA, listed, needs_data, product, write_dump
 
 NAMES = "category_id,group,name\n1002,toys,other\n5,toys,ball\n1000,tools,other\n"
@@ -10,7 +11,7 @@ NAMES = "category_id,group,name\n1002,toys,other\n5,toys,ball\n1000,tools,other\
 
 def read(tmp_path, content):
     (tmp_path / "c.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return class_lists.read(str(tmp_path / "c.csv"), "category_id")
+    return class_lists.read(str(tmp_path / "c.csv"), "category_id", Storage())
 
 
 def test_the_manifest_counts_each_class(dump, build):
@@ -83,7 +84,7 @@ def test_cdiscounts_levels_are_keyed_by_path():
     import pandas
 
     path = DATA / "cdiscount" / "category_names.csv"
-    classes, frame = class_lists.read(str(path), "category_id"), pandas.read_csv(path)
+    classes, frame = class_lists.read(str(path), "category_id", Storage()), pandas.read_csv(path)
     assert classes.values == frame["category_id"].astype(str).tolist()
     groups = frame.groupby(["category_level1", "category_level2"], sort=False).ngroup()
     assert classes.levels["category_level2"].index == groups.tolist()

@@ -7,6 +7,7 @@ import pytest
 
 from shardwright import ShardwrightError
 from shardwright.dataset import class_lists, label_maps
+from shardwright.storage import Storage
 from tests.detection.conftest import HEADER, write
 from tests.helpers import picture
 
@@ -283,7 +284,7 @@ def test_listed_classes(convert, tmp_path, name, text):
 )
 def test_bad_label_maps(tmp_path, text, message):
     with pytest.raises(ShardwrightError, match=message):
-        class_lists.read_label_map(str(write(tmp_path, {"m.pbtxt": text}) / "m.pbtxt"))
+        class_lists.read_label_map(str(write(tmp_path, {"m.pbtxt": text}) / "m.pbtxt"), Storage())
 
 
 def test_a_label_map_keeps_odd_names():

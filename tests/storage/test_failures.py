@@ -77,22 +77,23 @@ def test_an_empty_page_does_not_end_a_listing(store, proxy):
     for name in "abc":
         store.put(f"rows/{name}", b"1")
     is_s3 = store.url.startswith("s3")
-    # SeaweedFS takes a key for a token, and the emulator sends all in one page whatever it gets.
-    truncated = "<IsTruncated>true</IsTruncated><NextContinuationToken>0</NextContinuationToken>"
-    page = (
-        f"<ListBucketResult>{truncated}</ListBucketResult>" if is_s3 else '{"nextPageToken": "0"}'
-    )
+
+    def empty_page(request):
+        """SeaweedFS takes a key for a token, and the emulator sends one page whatever it gets."""
+        token = f"<NextContinuationToken>{request.query['prefix']}0</NextContinuationToken>"
+        page = f"<ListBucketResult><IsTruncated>true</IsTruncated>{token}</ListBucketResult>"
+        return 200, page if is_s3 else '{"nextPageToken": "0"}'
 
     def first_page_is_empty(request):
         has_token = request.query.keys() & {"continuation-token", "pageToken"}
-        return (200, page) if request.is_listing and not has_token else None
+        return empty_page(request) if request.is_listing and not has_token else None
 
     proxy.interfere = first_page_is_empty
     for pattern in "rows", "rows/", "rows/*", "**":
-        assert names_in(f"{store.url}/{pattern}") == ["rows/a", "rows/b", "rows/c"]
+        assert names_in(f"{store.url}/{pattern}") == ["rows/a", "rows/b", "rows/c"], pattern
     assert STORAGE.folder(f"{store.url}/rows").list().keys() == {"a", "b", "c"}
 
-    proxy.interfere = lambda request: (200, page)
+    proxy.interfere = empty_page
     with pytest.raises(StoreError, match="the same page"):
         STORAGE.folder(store.url).list()
 
@@ -104,7 +105,7 @@ def test_markers_of_folders_are_no_files_and_an_object_hides_no_folder(s3):
         s3.put(name, b"1")
     everything = ["rows//c", "rows/both", "rows/both/b", "rows/day/a"]
     for pattern in "rows", "rows/", "rows/*", "row*", "rows/**":
-        assert sorted(names_in(f"{s3.url}/{pattern}")) == everything
+        assert sorted(names_in(f"{s3.url}/{pattern}")) == everything, pattern
     assert names_in(f"{s3.url}/rows/both") == ["rows/both", "rows/both/b"]
     assert names_in(f"{s3.url}/rows/both/") == ["rows/both/b"]
 
