@@ -5,6 +5,9 @@ import tomllib
 
 with open("pyproject.toml", "rb") as file:
     project = tomllib.load(file)["project"]
-for requirement in [*project["dependencies"], *project["optional-dependencies"]["tensorflow"]]:
+extras = project["optional-dependencies"]
+for requirement in [*project["dependencies"], *extras["tensorflow"], *extras["aws"]]:
+    if ">=" not in requirement:
+        continue
     name, version = re.split(r">=|,", requirement)[:2]
     print(f"{name}=={version}")

@@ -1,16 +1,20 @@
 """Amazon S3, and the stores that speak its protocol, through boto3."""
 
 import contextlib
+import datetime
+import email.utils
 import io
 import urllib.parse
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import boto3
+import botocore.session
 import urllib3
 from botocore import exceptions
 from botocore.config import Config
 from botocore.handlers import add_expect_header
+from botocore.utils import parse_timestamp
 
 from shardwright.core.errors import ChangedError, ConflictError, StoreError
 from shardwright.storage import object_store, refusals
@@ -47,7 +51,11 @@ class S3(ObjectStore):
         self.client = self._new_client()
 
     def _new_client(self) -> Any:
-        client = boto3.session.Session().client("s3", config=_CONFIG, **self._arguments)
+        session = botocore.session.get_session()
+        session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
+        client = boto3.Session(botocore_session=session).client(
+            "s3", config=_CONFIG, **self._arguments
+        )
         # If the connection ends inside a "100 Continue", botocore spins for ever. So ask for none.
         client.meta.events.unregister("before-call.s3", add_expect_header)
         return client
@@ -164,8 +172,6 @@ class S3(ObjectStore):
         condition = {"IfNoneMatch": "*"} if revision is None else {"IfMatch": revision}
         try:
             self.client.copy_object(**_at(target), CopySource=_at(source), **condition)
-        except exceptions.ParamValidationError:  # An older boto3.
-            self.copy(target, source)
         except exceptions.ClientError as error:
             refusal = self.refusal(error)
             if refusal.is_missing_object:  # With a revision, that may be the target.
@@ -178,7 +184,7 @@ class S3(ObjectStore):
     @retried("write")
     def rename(self, target: str, source: str) -> bool:
         bucket, key = split(source)
-        if not (bucket.endswith(_DIRECTORY_BUCKET) and hasattr(self.client, "rename_object")):
+        if not bucket.endswith(_DIRECTORY_BUCKET):
             return False
         self.client.rename_object(**_at(target), RenameSource=urllib.parse.quote(key))
         return True
@@ -247,6 +253,15 @@ class _MultipartUpload:
             return method(**_at(self._path), **self._id, **arguments)
 
         return self._store.request("write", self._path, call)
+
+
+def _time(text: Any) -> Any:
+    """botocore's own parser takes most of the time of a listing."""
+    for parse in datetime.datetime.fromisoformat, email.utils.parsedate_to_datetime:
+        with contextlib.suppress(ValueError, TypeError, AttributeError):
+            if (parsed := parse(text)).tzinfo:
+                return parsed
+    return parse_timestamp(text)
 
 
 def _at(path: str) -> dict[str, str]:

@@ -48,6 +48,8 @@ class _Row(NamedTuple):
     @property
     def extent(self) -> int:
         """How many cells it has, without the empty ones at its end."""
+        if self.cells and self.cells[-1]:
+            return len(self.cells)
         return next((at for at in range(len(self.cells), 0, -1) if self.cells[at - 1]), 0)
 
 
@@ -163,8 +165,10 @@ def _delimiter(lines: Sequence[bytes], quote: str) -> str:
     quoted = _QUOTED_NAMES.fullmatch(b"".join(lines[:1]))
     if quoted and quote == '"' and not (present and quoted[1] == b" "):
         return quoted[1].decode()
-    if len(present) < 2:
-        return (present or [","])[0] if _is_table(lines, (present or [","])[0], quote) else ","
+    if present in ([], [","]):
+        return ","
+    if len(present) == 1:
+        return present[0] if _is_table(lines, present[0], quote) else ","
 
     def agreement(delimiter: str) -> tuple[bool, int]:
         rows = _sample(lines, delimiter, quote)
@@ -223,7 +227,8 @@ def _could_be_names(row: _Row) -> bool:
 def _widened(header: _Row, body: Sequence[_Row]) -> list[str]:
     """The header's cells, with trailing empty cells added or removed to match the rows' width."""
     width = _most_common(len(row.cells) for row in body) or len(header.cells)
-    filled = any(row.extent > len(header.cells) for row in body if len(row.cells) == width)
+    wider = (row for row in body if len(row.cells) == width > len(header.cells))
+    filled = any(row.extent > len(header.cells) for row in wider)
     return (
         header.cells if filled or width < header.extent else (header.cells + [""] * width)[:width]
     )
