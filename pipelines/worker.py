@@ -5,6 +5,7 @@ Beam publishes only inside those images. It installs nothing: Shardwright is alr
 """
 
 import argparse
+import logging
 import os
 import sys
 import traceback
@@ -38,6 +39,11 @@ def _environment(worker: str, provision_endpoint: str) -> dict[str, str]:
     }
 
 
+def _has_no_options(record: logging.LogRecord) -> bool:
+    """Beam would log them at the TaskManager, with any key that they hold."""
+    return not str(record.msg).startswith("Pipeline_options")
+
+
 def main() -> NoReturn:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--id", required=True)
@@ -45,6 +51,7 @@ def main() -> NoReturn:
     arguments, _ = parser.parse_known_args()
     # gRPC would send even these connections through a proxy named in the environment.
     os.environ["no_grpc_proxy"] = "localhost,127.0.0.1"  # noqa: SIM112
+    logging.getLogger(sdk_worker_main.__name__).addFilter(_has_no_options)
     code = 0
     try:
         os.environ.update(_environment(arguments.id, arguments.provision_endpoint))

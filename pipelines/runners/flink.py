@@ -27,6 +27,7 @@ from pipelines.runners.cluster import ClusterRunner, last_cause, worker_failure
 from pipelines.runners.flink_api import JobManager, Slots
 from pipelines.runners.job_server import EMBEDDED, BeamsRunner
 from pipelines.runners.local import useful_workers
+from shardwright.core import credentials
 from shardwright.core.errors import LostJobError, ShardwrightError, StoreError
 
 _WORKER = "shardwright-worker"
@@ -77,6 +78,7 @@ class FlinkRunner(ClusterRunner):
         self.ships_code = environment == "DOCKER" and not configured
         self._job_name = self._unique_name = given.get("job_name", "shardwright")
         self._chosen = given.get("parallelism")
+        self._secrets = credentials.holders(given) if self._manager else []
         self._submitter = BeamsRunner()
         self._job: flink_api.Job | None = None
         added = [f"--{name}={value}" for name, value in defaults.items() if name not in given]
@@ -117,6 +119,11 @@ class FlinkRunner(ClusterRunner):
         self._job = None
         if self._slots.reason and not self._chosen:
             terminal.say(f"{self._slots.reason} Set another with --parallelism.")
+        while self._secrets:
+            terminal.say(
+                f"--{self._secrets.pop()} holds a secret, which Flink stores with the job. "
+                "Set it in the TaskManagers' environment instead."
+            )
         goes_on = False
         try:
             super().run(pipeline, work, reported, stall_timeout)

@@ -62,7 +62,6 @@ def test_workers_without_credentials_give_one_line_of_error(by_flags, dump):
     assert not site.store.names(f"{site.key}/")
 
 
-@pytest.mark.xfail(reason="Beam's harness logs the job's options", strict=True)
 def test_the_secret_of_the_flags_is_in_no_log_and_no_page_of_flink(by_flags):
     flink = by_flags.flink
     if not (jobs := flink.ask("jobs/overview")["jobs"]):

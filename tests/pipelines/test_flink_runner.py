@@ -292,3 +292,10 @@ def test_a_worker_writes_no_note_before_one_is_due(tmp_path, monkeypatch):
     monkeypatch.setattr(staged_progress, "_SHORTEST_PAUSE", 30)
     staged_progress.Notes(on_cluster(tmp_path).staging).add(1)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_key_among_the_flags_gets_a_warning_that_does_not_show_it(flink, capsys):
+    submit(flink, "--s3_access_key_id=name", "--s3_secret_access_key=hush")
+    said = capsys.readouterr().err
+    assert said.count("holds a secret") == 1 and "--s3_secret_access_key holds" in said
+    assert "hush" not in said
