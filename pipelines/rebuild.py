@@ -162,21 +162,17 @@ def _build(
         checked_in=None if orders.full else decision.checked_in,
     )
 
-    is_planned = False
-
     def plan(planning: Planning) -> list[PlannedChunk]:
-        nonlocal is_planned
         chunks, warnings = decision.chunks(planning, STORAGE, recipe.nightly.reuse == "chunks")
         outcome.warnings += warnings
         _note_chunks(outcome, chunks, len(decision.files))
-        is_planned = True
         return chunks
 
     try:
         dataset = launcher.launch(command.pipeline(settings, supervisor), runner, plan)
-    except LostJobError:
+    except LostJobError as error:
         # After Ctrl-C the lock is freed instead, so that the job cannot publish. Its files stay.
-        if is_planned:  # A job that comes before the plan only reads.
+        if error.may_publish:
             lock.leave_to_job(version)
             outcome.awaited_version = version
         raise

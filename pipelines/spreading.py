@@ -8,6 +8,7 @@ from typing import Any
 
 from pipelines.runners.base import Runner
 from pipelines.terminal import Progress
+from shardwright.core.errors import LostJobError
 from shardwright.dataset.runs import Run
 from transforms.spread import MapStored
 
@@ -46,7 +47,11 @@ class SpreadOver:
             job.add_group([items[at] for at in group], [sizes[at] for at in group])
         _ = (pipeline := self.runner.pipeline()) | job
         work = [sum(sizes[at] for at in group) for group in groups]
-        self.runner.run(pipeline, work, self.run.failure)
+        try:
+            self.runner.run(pipeline, work, self.run.failure)
+        except LostJobError as error:
+            error.may_publish = False
+            raise
         found: dict[int, Any] = {}
         for number, group in enumerate(groups):
             found.update(zip(group, job.results(number), strict=True))

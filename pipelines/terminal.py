@@ -26,7 +26,8 @@ tqdm.monitor_interval = 0  # Its monitor is a thread, and a process with threads
 
 
 def say(line: str) -> None:
-    with tqdm.external_write_mode(sys.stderr, nolock=True):  # Above a bar, if one is shown.
+    """Above a bar, if one is shown. A closed terminal must not keep a job from its clean-up."""
+    with contextlib.suppress(OSError), tqdm.external_write_mode(sys.stderr, nolock=True):
         print(printable(line), file=sys.stderr, flush=True)
 
 

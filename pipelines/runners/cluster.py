@@ -64,9 +64,7 @@ class ClusterRunner:
         self.progress = JobProgress(run.staging if run else None, sum(work))
         try:
             job = self._submit(pipeline)
-            line = self.announce(job)
-            with contextlib.suppress(OSError):  # A closed terminal does not end the job.
-                terminal.say(line)
+            terminal.say(self.announce(job))
             if self.waits:
                 with self.progress.shown():
                     self.wait(job, reported)

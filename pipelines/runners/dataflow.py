@@ -77,14 +77,17 @@ class DataflowRunner(ClusterRunner):
         return max(1, int(self._given.get("num_workers", 1)))
 
     def _submit(self, pipeline: beam.Pipeline) -> Any:
-        self._beams_runner = pipeline.runner
+        # These need the gcp extra, for whose absence the constructor has a better message.
+        from apache_beam.runners.dataflow.internal.apiclient import DataflowJobAlreadyExistsError
+
+        from pipelines.runners.dataflow_submission import BeamsRunner
+
+        self._beams_runner = pipeline.runner = BeamsRunner()
         try:
             with _short_source_names():
                 return super()._submit(pipeline)
         except Exception as error:
-            if _is_refusal(error):
-                self._beams_runner = None
-            elif self._may_have_job():
+            if self._may_have_job() and not isinstance(error, DataflowJobAlreadyExistsError):
                 raise self._unconfirmed(str(error).strip().partition("\n")[0]) from error
             raise
 
@@ -113,9 +116,7 @@ class DataflowRunner(ClusterRunner):
         return dataflow_jobs.Job(self._beams_runner.dataflow_client, *self._place, job.job_id())
 
     def _may_have_job(self) -> bool:
-        """Whether the request may have been sent. Its environment is the last part to be made."""
-        described = getattr(self._beams_runner, "job", None)
-        return bool(self.starts_job and described and "environment" in described.proto)
+        return bool(self._beams_runner and self._beams_runner.may_have_job)
 
     def _unconfirmed(self, cause: str) -> LostJobError:
         return LostJobError(
@@ -135,12 +136,3 @@ def _short_source_names() -> Iterator[None]:
         yield
     finally:
         config.filepath_interceptor = usual
-
-
-def _is_refusal(error: Exception) -> bool:
-    """Whether the service has answered that it does not take the job."""
-    from apache_beam.runners.dataflow.internal.apiclient import DataflowJobAlreadyExistsError
-    from google.api_core import exceptions
-
-    is_answer = isinstance(error, exceptions.ClientError | DataflowJobAlreadyExistsError)
-    return is_answer and not isinstance(error, exceptions.Cancelled)

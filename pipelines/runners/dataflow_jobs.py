@@ -43,7 +43,7 @@ class Job:
             if self._state() not in _ENDED:
                 raise StoreError("it was told to stop, and has not yet")
 
-        polling.patiently(stop, self._name)
+        polling.patiently(stop, self._name, has_said=True)
 
     def cause(self, reported: Reported) -> str | None:
         """The most telling of a failed job's error messages, unless a worker has ``reported``."""

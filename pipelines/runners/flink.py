@@ -28,7 +28,7 @@ from pipelines.runners.flink_api import JobManager, Slots
 from pipelines.runners.job_server import EMBEDDED, BeamsRunner
 from pipelines.runners.local import useful_workers
 from shardwright.core import credentials
-from shardwright.core.errors import LostJobError, ShardwrightError, StoreError
+from shardwright.core.errors import Failure, LostJobError, ShardwrightError, StoreError, UsageError
 
 _WORKER = "shardwright-worker"
 _DEFAULTS: dict[str, Any] = {
@@ -59,6 +59,8 @@ class FlinkRunner(ClusterRunner):
         self._manager = None
         if master not in EMBEDDED:
             url = master if "://" in master else f"http://{master}"
+            if credentials.has_web_login(url):
+                raise UsageError(f"--flink_master: {credentials.NO_WEB_LOGIN}")
             self._manager = JobManager(url.rstrip("/"))
         if "job_endpoint" not in given and not shutil.which(
             given.get("job_server_java_launcher", "java")
@@ -124,9 +126,14 @@ class FlinkRunner(ClusterRunner):
                 f"--{self._secrets.pop()} holds a secret, which Flink stores with the job. "
                 "Set it in the TaskManagers' environment instead."
             )
+
+        def final_failure() -> Failure | None:
+            """Any other may be from before a restart. The latest is in Flink's stack trace."""
+            return failure if (failure := reported()) and failure.is_final else None
+
         goes_on = False
         try:
-            super().run(pipeline, work, reported, stall_timeout)
+            super().run(pipeline, work, final_failure, stall_timeout)
             goes_on = not self.waits
         finally:
             # A job that goes on may need the server's files, or run inside it.

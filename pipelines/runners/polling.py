@@ -1,6 +1,5 @@
 """Asks a cluster about a job, through the short outages that any service has."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -16,12 +15,13 @@ _SECONDS_OF_SILENCE = 10.0
 _Answer = TypeVar("_Answer")
 
 
-def patiently(ask: Callable[[], _Answer], job: str) -> _Answer:
+def patiently(ask: Callable[[], _Answer], job: str, has_said: bool = False) -> _Answer:
     """Repeats ``ask`` with backoff until it does not raise, or raises `LostJobError`.
 
-    ``job`` says where the user can look, as in "the Flink job at http://...".
+    ``job`` says where the user can look, as in "the Flink job at http://...". If the caller
+    ``has_said`` what it is waiting for, no notice is added.
     """
-    deadline, pause, has_said = time.monotonic() + SECONDS_OF_PATIENCE, _FIRST_PAUSE, False
+    deadline, pause = time.monotonic() + SECONDS_OF_PATIENCE, _FIRST_PAUSE
     while True:
         try:
             return ask()
@@ -34,7 +34,6 @@ def patiently(ask: Callable[[], _Answer], job: str) -> _Answer:
                 ) from error
         if not has_said and SECONDS_OF_PATIENCE - left >= _SECONDS_OF_SILENCE:
             has_said = True
-            with contextlib.suppress(OSError):
-                terminal.say(f"No news of {job} ({cause}). Trying for {left / 60:.0f} minutes.")
+            terminal.say(f"No news of {job} ({cause}). Trying for {left / 60:.0f} minutes.")
         time.sleep(min(pause, left))
         pause = min(2 * pause, _LONGEST_PAUSE)

@@ -88,6 +88,7 @@ class LostJobError(ShardwrightError):
     """A cluster's job is not known to have ended, so nothing that it has staged may be deleted."""
 
     is_final = False
+    may_publish = True
 
 
 class ReadError(Exception):

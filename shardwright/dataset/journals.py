@@ -9,14 +9,14 @@ then all that the rival could move into the folder. A run that was only slow the
 import contextlib
 import json
 import secrets
-import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import pydantic
 
-from shardwright.core.errors import ConflictError, LockedError
+from shardwright.core import heartbeats
+from shardwright.core.errors import ChangedError, ConflictError, LockedError
 from shardwright.dataset import borrowing, export_manifest, manifest, runs
 from shardwright.dataset.checked_json import DamagedError
 from shardwright.dataset.runs import Run
@@ -153,27 +153,16 @@ def noticing_a_fence(run: Run) -> Iterator[None]:
         raise
 
 
-@contextlib.contextmanager
-def heartbeat(run: Run) -> Iterator[None]:
-    stop = threading.Event()
-
-    def beat() -> None:
-        while not stop.wait(SECONDS_BETWEEN_BEATS):
-            with contextlib.suppress(Exception):  # The next beat may get through.
-                run.staging.write(_BEAT, secrets.token_bytes(8))
-
-    thread = threading.Thread(target=beat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+def heartbeat(run: Run) -> contextlib.AbstractContextManager[None]:
+    return heartbeats.every(
+        SECONDS_BETWEEN_BEATS, lambda: run.staging.write(_BEAT, secrets.token_bytes(8))
+    )
 
 
 def _last_beat(folder: Folder, staging: str) -> bytes | None:
-    with contextlib.suppress(FileNotFoundError):
-        return folder.read_with_revision(staging + _BEAT)[0]
+    # A beat that is replaced while it is read shows at the next look.
+    with contextlib.suppress(FileNotFoundError, ChangedError), folder.open(staging + _BEAT) as file:
+        return file.read()
     return None
 
 

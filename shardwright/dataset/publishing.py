@@ -50,10 +50,19 @@ def begin(
 
 
 def is_published(run: Run) -> bool:
+    """False too if the store cannot tell."""
+    with contextlib.suppress(StoreError):
+        return _publisher(run) == run.id
+    return False
+
+
+def _publisher(run: Run) -> str | None:
     try:
-        return KINDS[run.manifest_name].read(run.folder).run == run.id
+        return KINDS[run.manifest_name].read(run.folder).run
+    except StoreError:
+        raise
     except (ShardwrightError, FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return False  # What is wrong with the manifest is for `check_room` to say.
+        return None  # What is wrong with the manifest is for `check_room` to say.
 
 
 @contextlib.contextmanager
@@ -164,7 +173,7 @@ def _finish(run: Run, dataset: AnyManifest, journaled: set[str], fenced: Collect
     _check_sizes(run, dataset, {name: file.size for name, file in listed.items()})
     folder.delete(sorted(fenced))
     folder.place({run.subfolder + run.manifest_name: run.manifest_name}, {}, listed)
-    if not is_published(run):  # After a retry, a rival's manifest may have passed for this one.
+    if _publisher(run) != run.id:  # After a retry, a rival's manifest may have passed for ours.
         raise journals.taken_over(run)
 
 
@@ -239,7 +248,7 @@ def _discard_dead_staging(run: Run, proof: runs.Proof, spared: Collection[str]) 
 def _discard_dead_scratch(run: Run, proof: runs.Proof, spared: Collection[str]) -> None:
     if run.temporary:
         temporary, kept = run.storage.folder(run.temporary), {f"{id}/" for id in (run.id, *spared)}
-        temporary.delete(set(runs.dead_runs(temporary, "", proof)) - kept)
+        temporary.delete(set(runs.dead_runs(temporary, proof)) - kept)
 
 
 def _discard_published(run: Run, id: str, spared: Collection[str]) -> None:

@@ -126,8 +126,7 @@ class Run:
 
 def has_final_failure(output: Folder) -> bool:
     """Whether a worker of a run in ``output`` has reported what no retry can mend."""
-    runs = (manifest.STAGING + name for name in output.list(manifest.STAGING) if name[-1] == "/")
-    return any(_FINAL_FAILURE in output.list(run) for run in runs)
+    return any(_FINAL_FAILURE in output.list(run) for run in staging_folders(output))
 
 
 def temporary_folder(temp_dir: str, output: str) -> str:
@@ -146,10 +145,9 @@ class Proof(enum.Enum):
     """For a launcher that has the output's lock: the other would hold it if it were alive."""
 
 
-def dead_runs(parent: Folder, subfolder: str, proof: Proof) -> list[str]:
-    """The folders in ``subfolder`` whose runs are proven dead."""
-    runs = (subfolder + name for name in parent.list(subfolder) if name.endswith("/"))
-    return [run for run in runs if is_dead(parent, run, proof)]
+def dead_runs(parent: Folder, proof: Proof) -> list[str]:
+    """The subfolders whose runs are proven dead."""
+    return [run for run in parent.list() if run.endswith("/") and is_dead(parent, run, proof)]
 
 
 def is_dead(parent: Folder, run: str, proof: Proof) -> bool:

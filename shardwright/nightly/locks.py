@@ -15,12 +15,12 @@ import dataclasses
 import json
 import os
 import socket
-import threading
 import time
 from collections.abc import Iterable, Iterator
 
 import pydantic
 
+from shardwright.core import heartbeats
 from shardwright.core.errors import LockedError, ShardwrightError
 from shardwright.dataset import backups, manifest, runs, versions
 from shardwright.nightly import status
@@ -81,6 +81,12 @@ class Lock:
         with contextlib.suppress(Exception):
             self.root.write(f"{self._own}{version}{_AWAITED}", str(time.time()).encode())
 
+    def require_held(self) -> None:
+        if _LOCK_FILE not in self.root.list(self._own):
+            raise ShardwrightError(
+                f"a later run has taken {self.root.location} over from this one."
+            )
+
     def replace(self, name: str, parts: Iterable[bytes]) -> None:
         """Replaces a file of the output and syncs it, unless another run has taken over.
 
@@ -91,10 +97,7 @@ class Lock:
         staged = self._own + _STAGED
         self.root.write_all(staged, parts)
         self.root.sync([staged])
-        if _LOCK_FILE not in self.root.list(self._own):
-            raise ShardwrightError(
-                f"a later run has taken {self.root.location} over from this one."
-            )
+        self.require_held()
         self.root.move({staged: name})
         self.root.sync([name[: name.rfind("/") + 1]])
 
@@ -239,19 +242,7 @@ def _held_by(root: Folder, holders: list[_Holder | None]) -> LockedError:
     return LockedError(f"{root.location} is held by {who}. Wait for it to end.")
 
 
-@contextlib.contextmanager
-def _heartbeat(root: Folder, name: str) -> Iterator[None]:
-    stop = threading.Event()
-
-    def beat() -> None:
-        while not stop.wait(_SECONDS_BETWEEN_BEATS):
-            with contextlib.suppress(Exception):  # The next beat may get through.
-                root.write(name, str(time.time()).encode())
-
-    thread = threading.Thread(target=beat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+def _heartbeat(root: Folder, name: str) -> contextlib.AbstractContextManager[None]:
+    return heartbeats.every(
+        _SECONDS_BETWEEN_BEATS, lambda: root.write(name, str(time.time()).encode())
+    )

@@ -74,6 +74,7 @@ class NewVersion:
     ) -> dict[str, Iterable[bytes]]:
         file_changes.Watcher(self.storage, self.reading).require_unchanged(list(plan.files()))
         root, failures = self.storage.folder(self.root), self._failures(dataset, summary)
+        Lock(root, self.holder).require_held()  # A later run may have borrowed the staged shards.
         if failures and not (self.force or self._is_as_published(dataset)):
             current = versions.read(root).current
             raise refusals.of_dataset(failures, current, root, self.holder, dataset, found, run)

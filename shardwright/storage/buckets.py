@@ -79,12 +79,6 @@ class BucketFolder(Folder):
     def open(self, name: str) -> IO[bytes]:
         return open_object(self._store, self.path(name))
 
-    def read_with_revision(self, name: str) -> tuple[bytes, str]:
-        store = self._store
-        file, head = store.get_head(self.path(name), transfers.FIRST_RANGE)
-        with transfers.Download(store, file, head) as stream:
-            return stream.readall(), file.revision
-
     def range_reader(self) -> ReadRange:
         def read(name: str, offset: int, length: int) -> bytes:
             store, path = self._store, self.path(name)
@@ -104,24 +98,6 @@ class BucketFolder(Folder):
 
     def replace(self, name: str, parts: Iterable[bytes]) -> None:
         self.write_all(name, parts)
-
-    def replace_if(self, name: str, content: bytes, revision: str | None) -> str:
-        try:
-            return self._store.put_if(self.path(name), content, revision)
-        except (ConflictError, FileNotFoundError):
-            with contextlib.suppress(FileNotFoundError):
-                found, now = self.read_with_revision(name)
-                if found == content:  # Our own write, whose answer was lost.
-                    return now
-            raise ConflictError.at(self.path(name)) from None
-
-    def delete_if(self, name: str, revision: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            try:
-                self._store.delete_if(self.path(name), revision)
-            except ConflictError:
-                self._store.stat(self.path(name))  # Some stores say the same of one that is gone.
-                raise
 
     def copy_in(self, sources: Mapping[str, str]) -> None:
         store, pairs = self._store, [(self.path(name), path) for name, path in sources.items()]
@@ -188,8 +164,16 @@ class BucketFolder(Folder):
         if not self.has_conditional_writes:
             self.delete(listed)
             return
-        pairs = [(name, file.revision) for name, file in listed.items()]
-        list(whole_files.for_each(lambda pair: self.delete_if(*pair), pairs, self.location))
+
+        def delete(file: FileInfo) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                try:
+                    self._store.delete_if(file.path, file.revision)
+                except ConflictError:
+                    self._store.stat(file.path)  # Some stores say the same of one that is gone.
+                    raise
+
+        list(whole_files.for_each(delete, list(listed.values()), self.location))
 
     def delete_if_empty(self, subfolder: str = "") -> None:
         if split(path := self.path(subfolder))[1] and not self.list(subfolder):

@@ -16,7 +16,6 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
-from shardwright.core import checksums
 from shardwright.core.errors import ChangedError, ConflictError, LockedError, ShardwrightError
 from shardwright.storage.folders import (
     INODE,
@@ -69,11 +68,6 @@ class LocalFolder(Folder):
     def open(self, name: str) -> IO[bytes]:
         return open(self.path(name), "rb")
 
-    def read_with_revision(self, name: str) -> tuple[bytes, str]:
-        with self.open(name) as file:
-            content = file.read()
-        return content, checksums.Checksum(content).hexdigest()
-
     def range_reader(self) -> ReadRange:
         opened = functools.lru_cache(MAX_OPEN_FILES)(lambda name: _OpenFile(self.path(name)))
 
@@ -89,34 +83,6 @@ class LocalFolder(Folder):
     def create(self, name: str) -> IO[bytes]:
         os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
         return open(self.path(name), "wb")
-
-    def replace_if(self, name: str, content: bytes, revision: str | None) -> str:
-        new = checksums.Checksum(content).hexdigest()
-        with self._one_writer(name) as found:
-            if found not in (revision, new):
-                raise ConflictError.at(self.path(name))
-            self.replace(name, [content])
-        return new
-
-    def delete_if(self, name: str, revision: str) -> None:
-        with self._one_writer(name) as found:
-            if found not in (revision, None):
-                raise ConflictError.at(self.path(name))
-            self.delete([name])
-
-    @contextlib.contextmanager
-    def _one_writer(self, name: str) -> Iterator[str | None]:
-        """Gives the file's revision. The lock is on a file of its own, which its holder deletes."""
-        while True:
-            with self.create(lock := f"{name}.lock") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                if os.fstat(file.fileno()).st_nlink:
-                    try:
-                        exists = os.path.exists(self.path(name))
-                        yield self.read_with_revision(name)[1] if exists else None
-                    finally:
-                        self.delete([lock])
-                    return
 
     def copy_in(self, sources: Mapping[str, str]) -> None:
         os.makedirs(self.location, exist_ok=True)

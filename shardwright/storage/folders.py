@@ -88,7 +88,7 @@ class Folder:
 
     @property
     def has_conditional_writes(self) -> bool:
-        """Whether `replace_if` and `delete_if` work."""
+        """Whether `place` and `delete_listed` can go by revisions."""
         return True
 
     def path(self, name: str) -> str:
@@ -114,10 +114,6 @@ class Folder:
         """Raises `FileNotFoundError` if there is no such file."""
         raise NotImplementedError
 
-    def read_with_revision(self, name: str) -> tuple[bytes, str]:
-        """A small file's content, and the revision that had it."""
-        raise NotImplementedError
-
     def range_reader(self) -> ReadRange:
         """Threads may share it, and so may processes after a fork."""
         raise NotImplementedError
@@ -139,18 +135,6 @@ class Folder:
         self.write_all(f"{name}.part", parts)
         self.move({f"{name}.part": name})
 
-    def replace_if(self, name: str, content: bytes, revision: str | None) -> str:
-        """`replace`, if the file still has this revision or, with None, if there is no such file.
-
-        It gives the new revision, or raises `ConflictError`. A file that already has this content
-        counts as written, since in a bucket that cannot be told from a lost answer.
-        """
-        raise NotImplementedError
-
-    def delete_if(self, name: str, revision: str) -> None:
-        """Raises `ConflictError` if the file has another revision. It may be gone already."""
-        raise NotImplementedError
-
     def copy_in(self, sources: Mapping[str, str]) -> None:
         """Gives each name the content at a path of the same store, without downloading it."""
         raise NotImplementedError
@@ -170,7 +154,10 @@ class Folder:
         self.move(moves)
 
     def delete_listed(self, listed: Mapping[str, FileInfo]) -> None:
-        """`delete_if`, for files of a `listing`. Without conditional writes, it is `delete`."""
+        """Deletes files of a `listing`. Raises `ConflictError` for one that has changed since.
+
+        Without conditional writes, it is `delete`.
+        """
         raise NotImplementedError
 
     def delete(self, names: Iterable[str]) -> None:

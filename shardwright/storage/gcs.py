@@ -135,17 +135,7 @@ class CloudStorage(ObjectStore):
 
     @retried("write")
     def put(self, path: str, content: bytes) -> None:
-        self._put(path, content, None)
-
-    @retried("write")
-    def put_if(self, path: str, content: bytes, revision: str | None) -> str:
-        return self._put(path, content, 0 if revision is None else _generation(revision))
-
-    def _put(self, path: str, content: bytes, generation: int | None) -> str:
-        (blob := self._blob(path)).upload_from_string(
-            content, "application/octet-stream", if_generation_match=generation, retry=None
-        )
-        return _info(path, blob).revision
+        self._blob(path).upload_from_string(content, "application/octet-stream", retry=None)
 
     def upload(self, path: str) -> PartUpload:
         # Only the client knows where a resumable upload stands, so here it does the retrying.

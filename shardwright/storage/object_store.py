@@ -147,10 +147,6 @@ class ObjectStore:
     def put(self, path: str, content: bytes) -> None:
         raise NotImplementedError
 
-    def put_if(self, path: str, content: bytes, revision: str | None) -> str:
-        """See `Folder.replace_if`."""
-        raise NotImplementedError
-
     def upload(self, path: str) -> PartUpload:
         raise NotImplementedError
 
@@ -161,7 +157,10 @@ class ObjectStore:
         raise NotImplementedError
 
     def copy_if(self, target: str, source: str, revision: str | None) -> None:
-        """`copy`, on the condition of `put_if` where the store takes one."""
+        """`copy`, if the target has this revision or, with None, is not there.
+
+        Otherwise it raises `ConflictError`, unless the store takes no conditions.
+        """
         self.copy(target, source)
 
     def rename(self, target: str, source: str) -> bool:

@@ -132,11 +132,6 @@ class S3(ObjectStore):
     def put(self, path: str, content: bytes) -> None:
         self.client.put_object(**_at(path), Body=content)
 
-    @retried("write")
-    def put_if(self, path: str, content: bytes, revision: str | None) -> str:
-        condition = {"IfNoneMatch": "*"} if revision is None else {"IfMatch": revision}
-        return str(self.client.put_object(**_at(path), Body=content, **condition)["ETag"])
-
     def upload(self, path: str) -> PartUpload:
         return _MultipartUpload(self, path)
 

@@ -6,12 +6,14 @@ import json
 import re
 import sys
 import zipfile
+from unittest import mock
 
 import apache_beam as beam
 import pytest
 from apache_beam.portability.api import beam_runner_api_pb2 as model
 from apache_beam.runners.dataflow.internal import apiclient
 from apache_beam.utils import retry
+from google.cloud import dataflow_v1beta3
 
 from pipelines import runners
 from pipelines.cli import main
@@ -23,6 +25,7 @@ from shardwright.tools import verification
 from tests.dataflow import run_staged, staged, stand_in
 from tests.deploy.test_packaging import WITHOUT_PYTHONPATH, as_wheel, call, copy_source, install
 from tests.helpers import COMMAND, ROOT, cli
+from tests.servers import free_ports
 
 
 @pytest.fixture
@@ -48,7 +51,7 @@ def staged_files(gs):
     return [name for name in gs.names() if name.startswith("out/")]
 
 
-def press_ctrl_c(*_):
+def press_ctrl_c(*_, **__):
     raise KeyboardInterrupt
 
 
@@ -185,22 +188,48 @@ def test_ctrl_c_waits_for_the_job_to_stop(service, job, monkeypatch, stops):
     assert not stops or (service.states, service.calls.count("cancel")) == (["CANCELLED"], 2)
 
 
-@pytest.mark.parametrize(("status", "is_lost"), [(403, False), (503, True)])
-def test_only_a_refusal_proves_that_no_job_has_started(service, job, monkeypatch, status, is_lost):
+@pytest.mark.parametrize(
+    ("statuses", "is_lost"), [([403], False), ([503], True), ([503, 429], True)]
+)
+def test_only_a_refusal_proves_that_no_job_has_started(
+    service, job, monkeypatch, statuses, is_lost
+):
     monkeypatch.setattr(retry.Clock, "sleep", lambda *_: None)
-    service.refusals = {"create": itertools.repeat(status)}
-    with pytest.raises(ShardwrightError, match=str(status)) as raised:
+    service.refusals = {"create": itertools.cycle(statuses)}
+    with pytest.raises(ShardwrightError, match=str(statuses[-1])) as raised:
         job()
     assert bool(lost_job(raised.value)) == is_lost
     assert (service.jobs[0][1]["name"] in str(raised.value)) == is_lost
 
 
-@pytest.mark.parametrize("step", ["create_job_description", "submit_job_description"])
-def test_ctrl_c_during_the_request_leaves_the_job_unknown(job, monkeypatch, step):
-    monkeypatch.setattr(apiclient.DataflowApplicationClient, step, press_ctrl_c)
+def test_a_service_that_was_never_reached_has_no_job(service, gs, monkeypatch, capsys):
+    monkeypatch.setattr(retry.Clock, "sleep", lambda *_: None)
+    assert main([*service.command, f"--dataflow_endpoint=http://localhost:{free_ports(1)[0]}"]) == 1
+    assert "may have started" not in capsys.readouterr().err
+    assert not staged_files(gs)
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"),
+    [
+        (apiclient.DataflowApplicationClient, "create_job_description"),
+        (dataflow_v1beta3.JobsV1Beta3Client, "create_job"),
+    ],
+)
+def test_ctrl_c_during_the_request_leaves_the_job_unknown(job, monkeypatch, owner, step):
+    monkeypatch.setattr(owner, step, press_ctrl_c)
     with pytest.raises(KeyboardInterrupt) as raised:
         job()
-    assert bool(lost_job(raised.value)) == step.startswith("submit")
+    assert bool(lost_job(raised.value)) == (step == "create_job")
+
+
+def test_ctrl_c_cancels_the_job_although_it_has_closed_the_terminal(service, job, monkeypatch):
+    """As it does under ``2>&1 | tee log``."""
+    monkeypatch.setattr(dataflow_jobs.Job, "wait", press_ctrl_c)
+    monkeypatch.setattr("sys.stderr", mock.Mock(write=mock.Mock(side_effect=BrokenPipeError)))
+    with pytest.raises(KeyboardInterrupt) as raised:
+        job()
+    assert (service.states, lost_job(raised.value)) == (["CANCELLED"], None)
 
 
 def test_the_flex_launcher_returns_and_the_job_publishes_later(service, gs, tmp_path):

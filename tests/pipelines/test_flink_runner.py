@@ -299,3 +299,9 @@ def test_a_key_among_the_flags_gets_a_warning_that_does_not_show_it(flink, capsy
     said = capsys.readouterr().err
     assert said.count("holds a secret") == 1 and "--s3_secret_access_key holds" in said
     assert "hush" not in said
+
+
+def test_a_login_in_the_clusters_address_is_refused_and_not_shown():
+    with pytest.raises(ShardwrightError, match="has a login") as raised:
+        FlinkRunner(["--flink_master=name:hush@127.0.0.1:1"])
+    assert "hush" not in str(raised.value)

@@ -6,10 +6,11 @@ import time
 import pytest
 
 import transforms.runners
-from pipelines import images, rebuild, runners, weights
+from pipelines import images, rebuild, runners, spreading, weights
 from pipelines.cli import main
 from shardwright.core.errors import LockedError, LostJobError, ShardwrightError, StoreError
 from shardwright.dataset import publishing, staged_plan
+from shardwright.dataset.commit import Commit
 from shardwright.nightly import health, locks
 from shardwright.storage.disk import LocalFolder
 from shardwright.tools import verification
@@ -155,3 +156,39 @@ def test_in_a_bucket_the_job_holds_the_output_past_the_heartbeat(s3, monkeypatch
     with locks.held(root, "third"):
         pass
     assert not s3.names()
+
+
+def test_a_job_that_was_taken_over_leaves_the_shards_that_a_later_night_borrows(
+    cluster, s3, tmp_path, monkeypatch
+):
+    put(tmp_path, "a", range(3))
+    recipe = [line for line in IMAGES if not line.startswith("output")]
+    (path := tmp_path / "recipe.toml").write_text("\n".join([*recipe, f'output = "{s3.url}/root"']))
+    commit, calls = Commit.__call__, []
+    monkeypatch.setattr(Commit, "__call__", lambda *given: calls.append(given))
+    cluster.error, cluster.on_submit = interrupt(), lambda: cluster.run_job()
+    with pytest.raises(KeyboardInterrupt):
+        rebuild.run(path)
+
+    def after_the_old_job(*given):
+        monkeypatch.setattr(Commit, "__call__", commit)
+        with pytest.raises(ShardwrightError, match="a later run has taken"):
+            commit(*calls[0])
+        commit(*given)
+
+    monkeypatch.setattr(Commit, "__call__", after_the_old_job)
+    cluster.error, cluster.on_submit = None, lambda: None
+    outcome = rebuild.run(path)
+    assert (outcome.status, outcome.error) == ("published", None)
+    assert not verification.verify(f"{s3.url}/root").problems
+
+
+def test_a_lost_job_that_only_reads_does_not_hold_the_output(cluster, night, tmp_path, monkeypatch):
+    cluster.error = None
+    assert night().status == "published"
+    put(tmp_path, "b", range(3, 5))
+    with monkeypatch.context() as patch:
+        patch.setattr(spreading, "_CLUSTER_JOB_BYTES", 0)
+        patch.setattr(cluster, "error", LostJobError("there is no news of the job."))
+        assert (night().status, cluster.error.may_publish) == ("failed", False)
+    assert night().status == "published"

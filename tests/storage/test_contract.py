@@ -1,6 +1,5 @@
 """What `Storage` and `Folder` promise, on a disk, on SeaweedFS and on the GCS emulator."""
 
-import concurrent.futures
 import glob
 import os
 import pickle
@@ -132,33 +131,23 @@ def test_files_are_copied_moved_and_replaced(folder):
     folder.at("copies").copy_in({"a": folder.path("in/a b+é")})
     folder.move({"in/a b+é": "b", "copies/a": "new/a"})
     folder.replace("new/a", [b"c", b"d"])
-    assert [folder.read_with_revision(name)[0] for name in ("b", "new/a")] == [b"a", b"cd"]
+    for name, content in ("b", b"a"), ("new/a", b"cd"):
+        with folder.open(name) as file:
+            assert file.read() == content
     assert folder.list("in/") == {}
     with pytest.raises(FileNotFoundError):
         folder.move({"in/gone": "b"})
 
 
-def test_of_conditional_writes_only_one_succeeds(folder):
-    def attempt(content, revision):
-        try:
-            return folder.replace_if("pointer", content, revision)
-        except ConflictError:
-            return None
-
-    revision = None
-    for round in b"1", b"2":
-        contents = [round + bytes([letter]) for letter in b"abcd"]
-        with concurrent.futures.ThreadPoolExecutor(4) as pool:
-            found = list(pool.map(attempt, contents, [revision] * 4))
-        [(content, new)] = [pair for pair in zip(contents, found, strict=True) if pair[1]]
-        assert folder.read_with_revision("pointer") == (content, new)
-        stale, revision = revision, new
-    with pytest.raises(ConflictError):
-        folder.delete_if("pointer", stale)
-    for _ in range(2):
-        folder.delete_if("pointer", revision)
-    assert attempt(b"late", revision) is None
-    assert folder.list() == {}
+def test_a_file_that_has_changed_since_its_listing_is_not_deleted(folder):
+    folder.write("file", b"old")
+    before = folder.listing()
+    folder.write("file", b"newer")
+    with pytest.raises(ConflictError, match="has just changed"):
+        folder.delete_listed(before)
+    folder.delete_listed(now := folder.listing())
+    folder.delete_listed(now)
+    assert not folder.listing()
 
 
 @pytest.mark.parametrize("new", [b"22", b"longer", None], ids=["same size", "longer", "deleted"])

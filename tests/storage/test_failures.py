@@ -33,10 +33,11 @@ def test_each_kind_of_request_is_retried(store, proxy, fault):
         lambda: folder.copy_in({"b": folder.path("a")}),
         lambda: folder.move({"b": "c"}),
         lambda: folder.delete(["a"]),
-        lambda: folder.replace_if("d", b"2", None),
-        lambda: folder.delete_if("d", results[-1]),
+        lambda: folder.place({}, {"d": folder.path("c")}, {}),
+        lambda: folder.listing()["d"],
+        lambda: folder.delete_listed({"d": results[-1]}),
         lambda: folder.list(),
-        lambda: folder.read_with_revision("c")[0],
+        lambda: folder.open("c").read(),
         lambda: folder.range_reader()("c", 0, 1),
     ]
     results = []

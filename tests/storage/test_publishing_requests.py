@@ -140,17 +140,6 @@ def test_the_store_refuses_a_copy_over_another_revision(seaweed):
     assert (seaweed.get("out/target"), names_in(seaweed)) == (b"source", {"target"})
 
 
-def test_a_file_that_has_changed_since_its_listing_is_not_deleted(folder):
-    folder.write("file", b"old")
-    listed = folder.listing()
-    folder.write("file", b"newer")
-    with pytest.raises(ShardwrightError, match="has just changed"):
-        folder.delete_listed(listed)
-    folder.delete_listed(listed := folder.listing())
-    folder.delete_listed(listed)
-    assert not folder.listing()
-
-
 @pytest.fixture
 def failing(proxy, monkeypatch):
     """Has the next `publish`, and what follows it, meet ``fault(number of the request)``."""
