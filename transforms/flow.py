@@ -21,7 +21,7 @@ from apache_beam.transforms.window import GlobalWindows
 from shardwright.core import progress
 from shardwright.core.activity import Place
 from shardwright.core.batch import Batch
-from shardwright.core.chunk import Chunk
+from shardwright.core.chunk import Chunk, InputFile
 from shardwright.core.conditions import SplitBy
 from shardwright.core.errors import Failure, UsageError
 from shardwright.core.step import Step
@@ -32,6 +32,7 @@ from shardwright.dataset.staged_plan import StagedPlan, StoredChunk
 from shardwright.dataset.staged_progress import Notes
 from shardwright.planning.request import Request
 from shardwright.steps.pictures.features import Check, Defaults
+from shardwright.storage import object_store
 from shardwright.storage.folders import FileInfo, Folder
 from transforms.storage import STORAGE
 
@@ -164,7 +165,7 @@ class Flow:
     """Whether a user's function decides which features there are."""
     is_flat_mapped: bool = False
     """Whether `FlatMapRows` or `MapBatches` has been applied, which may add rows."""
-    side_files: Sequence[str] = ()
+    side_files: Sequence[InputFile] = ()
 
 
 def mark(batches: beam.PCollection, flow: Flow) -> beam.PCollection:
@@ -243,11 +244,12 @@ class FlowFn(beam.DoFn):
         run = self.destination.run
         on_cluster = run if run and not run.owner.is_local else None
         try:
-            if on_cluster:
-                with progress.listening(lambda count: _notes(on_cluster).add(count)):
+            with object_store.in_a_job():
+                if on_cluster:
+                    with progress.listening(lambda count: _notes(on_cluster).add(count)):
+                        yield
+                else:
                     yield
-            else:
-                yield
         except Exception as error:
             for listener in ERROR_LISTENERS:
                 listener(error)

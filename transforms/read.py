@@ -63,7 +63,8 @@ class Read(beam.PTransform):
             options = {
                 k: v for k, v in options.items() if k in {*InputSettings.model_fields, *changed}
             }
-        storage.connect(begin.pipeline.options, side_files := read.selector.side_files)
+        storage.connect(begin.pipeline.options, read.selector.side_files)
+        side_files = read.selector.find_side_files(STORAGE)
         options |= read.selector.digests(STORAGE)
         destination.declare(options)
         batches = (begin | read)["batches"]

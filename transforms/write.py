@@ -112,6 +112,7 @@ class WriteDataset(beam.PTransform):
             max_rejects=settings.max_rejects,
             overwrite=settings.overwrite,
             supervisor=self._supervisor,
+            side_files=flow.side_files,
         )
         # A command submits a job only for chunks to read, and has no step that could drop them.
         has_results = listing is not None and self._command != "custom"
@@ -215,7 +216,7 @@ def _check_locations(
     root = flow.request.options.image_root if flow.request else None
     locations = [
         *inputs,
-        *flow.side_files,
+        *(file.path for file in flow.side_files),
         settings.output,
         *filter(None, [settings.temp_dir, root]),
     ]

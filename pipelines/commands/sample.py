@@ -5,8 +5,9 @@ import os
 
 from pipelines import commands, flags
 from pipelines.terminal import Progress
-from shardwright.core.errors import printable
+from shardwright.core.errors import UsageError, printable
 from shardwright.core.wording import counted, size
+from shardwright.storage.folders import is_remote
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -23,6 +24,8 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
+    if is_remote(arguments.path):
+        raise UsageError(f"{arguments.path}: name a local file, and upload it afterwards.")
     import loky
 
     from shardwright.tools import sample

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from shardwright.core.chunk import InputFile
 from shardwright.core.errors import CountError
 from shardwright.dataset import audit, description, label_maps, manifest, publishing, results, tfds
 from shardwright.dataset.description import Specification
@@ -63,6 +64,8 @@ class Commit:
     max_rejects: str
     overwrite: bool
     supervisor: Supervisor | None = None
+    side_files: Sequence[InputFile] = ()
+    """Those of ``--join`` and ``--exclude``, as they were listed."""
 
     def __call__(
         self,
@@ -92,6 +95,7 @@ class Commit:
         self, plan: StagedPlan, found: Iterable[ChunkResult], entered: Iterable[int]
     ) -> list[ChunkResult]:
         """All results, with the reused ones. Raises unless they make a dataset."""
+        listing.require_unchanged(self.side_files, self.run.storage)
         if not self.supervisor:  # It looks at the inputs itself, and at the files that they name.
             listing.require_unchanged(plan.files(), self.run.storage)
         planned = [(chunk.index, reused) for chunk, reused, _ in plan.chunks()]

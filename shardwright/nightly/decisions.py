@@ -139,7 +139,7 @@ def decide(recipe: Recipe, orders: Orders, root: Folder, storage: Storage) -> De
     if stale and not (orders.force or orders.plan):
         raise refusals.refusal(stale, pointer.current)
 
-    watcher = file_changes.Watcher(storage, request.options)
+    watcher = file_changes.Watcher(storage, request.options, root.location)
     revisions = watcher.revisions(files)
     found = watcher.digests(files, revisions, root)
     named, target = settings.classes, settings.target or ""

@@ -72,7 +72,8 @@ class NewVersion:
         found: Sequence[ChunkResult],
         run: Run,
     ) -> dict[str, Iterable[bytes]]:
-        file_changes.Watcher(self.storage, self.reading).require_unchanged(list(plan.files()))
+        watcher = file_changes.Watcher(self.storage, self.reading, self.root)
+        watcher.require_unchanged(list(plan.files()))
         root, failures = self.storage.folder(self.root), self._failures(dataset, summary)
         Lock(root, self.holder).require_held()  # A later run may have borrowed the staged shards.
         if failures and not (self.force or self._is_as_published(dataset)):

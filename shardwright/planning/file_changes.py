@@ -36,6 +36,8 @@ class Watcher:
 
     storage: Storage
     options: ReadOptions
+    output: str = ""
+    """It may lie in an image root, and changes every night."""
     _in_buckets: dict[str, str | None] = dataclasses.field(default_factory=dict)
     """The revisions that are known, by path. None for a file that is not there."""
     _roots: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -88,7 +90,7 @@ class Watcher:
         roots = {self.options.root_of(file) for file in files} if self.options.image_path else set()
         for root in filter(is_remote, roots):
             most = _KEYS_LISTED_ANYWAY + sum(file.size for file in files) // len(roots)
-            if (below := self.storage.revisions_below(root, most)) is not None:
+            if (below := self.storage.revisions_below(root, most, self.output)) is not None:
                 self._in_buckets.update(below)
                 self._roots[root] = checksums.Checksum(json.dumps(below).encode()).hexdigest()
         paths = [file.path for file in files if file.is_stored]
@@ -108,7 +110,7 @@ class Watcher:
         return revision
 
     def _digest(self, path: str) -> str:
-        if is_remote(path):
+        if self.storage.has_checksum(path):
             return without_identity(self._revision_of(path))
         return self.storage.digest(path)
 

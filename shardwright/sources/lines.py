@@ -27,7 +27,7 @@ HEAD = 1024 * 1024
 _RUN_UP = 64 * 1024
 _LINE_BREAK = re.compile(rb"\r\n?|\n")
 _NO_TABLES = {
-    b"\x1f\x8b\x08": "it is gzipped, so its name must end in .gz",
+    b"\x1f\x8b\x08": "it is gzipped, so its name must end in .gz. If it does, it was gzipped twice",
     b"PK\x03\x04": "it is a zip archive or a workbook, so unpack it or save it as CSV",
     b"\xd0\xcf\x11\xe0": "it is a workbook, so save it as CSV",
     b"<!DOCTYPE": "it is a web page, so fetch the file again",

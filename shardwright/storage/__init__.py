@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO
+from typing import IO, Any
 
 from shardwright.core import checksums
 from shardwright.core.errors import ShardwrightError
@@ -78,9 +78,10 @@ class Storage:
             found |= zip(own, BucketTree(self.store(own[0])).look_up(own), strict=True)
         return [found[path] if path in found else disk.look_up(path) for path in paths]
 
-    def revisions_below(self, folder: str, most: int) -> dict[str, str] | None:
-        """By path, those of all files in a bucket's folder. None if there are over ``most``."""
-        found = self.store(folder).list(folder.rstrip("/") + "/", is_deep=True)
+    def revisions_below(self, folder: str, most: int, but: str) -> dict[str, str] | None:
+        """By path, for a bucket's folder without the subfolder ``but``. None if over ``most``."""
+        listed = self.store(folder).list(folder.rstrip("/") + "/", is_deep=True)
+        found = (file for file in listed if not file.path.startswith(f"{but}/"))
         revisions = {file.path: file.revision for file in itertools.islice(found, most + 1)}
         return revisions if len(revisions) <= most else None
 
@@ -99,13 +100,18 @@ class Storage:
         """Text that changes whenever the file's content may have."""
         return self.store(path).stat(path).revision if is_remote(path) else disk.revision(path)
 
+    def has_checksum(self, path: str) -> bool:
+        """Whether the file's revision has its store's own checksum of the content."""
+        return is_remote(path) and self.store(path).has_checksums
+
     def digest(self, path: str) -> str:
-        """Of the file's content. In a bucket, it is the store's checksum."""
-        if is_remote(path):
+        """Of the file's content. If the store has a checksum, it is that."""
+        if self.has_checksum(path):
             return without_identity(self.revision(path))
-        if not os.path.isfile(path):
+        if not (is_remote(path) or os.path.isfile(path)):
             return self.revision(path)
-        with open(path, "rb") as file:
+        file: Any = self.open(path)
+        with file:
             return hashlib.file_digest(file, checksums.Checksum).hexdigest()
 
     def _tree(self, pattern: str) -> search.Tree:

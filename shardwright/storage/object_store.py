@@ -3,6 +3,7 @@
 A subclass makes them with the store's own client. Every ``path`` is a whole address.
 """
 
+import contextlib
 import functools
 import random
 import threading
@@ -26,6 +27,7 @@ FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 CONNECTIONS = 128
 
 _thread = threading.local()
+_in_jobs: set[object] = set()
 _Arguments = ParamSpec("_Arguments")
 _Answer = TypeVar("_Answer")
 
@@ -45,6 +47,16 @@ class PartUpload(Protocol):
     def finish(self, last: bytes) -> None: ...
 
     def abort(self) -> None: ...
+
+
+@contextlib.contextmanager
+def in_a_job() -> Iterator[None]:
+    """For a worker: the launcher has reached each store, so no address is in doubt meanwhile."""
+    _in_jobs.add(token := object())
+    try:
+        yield
+    finally:
+        _in_jobs.discard(token)
 
 
 def split(path: str) -> tuple[str, str]:
@@ -77,7 +89,8 @@ class ObjectStore:
     has_conditional_writes = True
     has_checksums = True
     """Whether the store guards an object, so that it is sound while its revision holds."""
-    _is_up = False
+    _is_up: bool | None = None
+    """None until it has answered, and False once it has been given up on."""
 
     def request(self, action: Action, path: str, call: Callable[[], _Answer]) -> _Answer:
         """Makes a call that is safe to repeat. Whatever the client raises becomes one line."""
@@ -90,7 +103,8 @@ class ObjectStore:
                 raise
             except Exception as error:  # The clients have no base class for their errors.
                 refusal = self.refusal(error)
-                self._is_up |= refusal.status is not None and not refusal.is_transient
+                if refusal.status and not refusal.is_transient:
+                    self._is_up = True
                 first_failure = first_failure or time.monotonic()
                 if not refusal.is_transient or self._has_waited(refusal, first_failure):
                     raise error_for(refusal, action, path) from error
@@ -106,7 +120,8 @@ class ObjectStore:
 
     def _has_waited(self, refusal: Refusal, since: float) -> bool:
         seconds = SECONDS_OF_ERRORS if refusal.status else SECONDS_WITHOUT_ANSWER
-        if time.monotonic() - since < (seconds if self._is_up else SECONDS_IN_DOUBT):
+        is_up = bool(refusal.status or _in_jobs) if self._is_up is None else self._is_up
+        if time.monotonic() - since < (seconds if is_up else SECONDS_IN_DOUBT):
             return False
         self._is_up = False
         return True

@@ -76,6 +76,10 @@ def _glob(tree: Tree, folders: list[str], parts: list[str]) -> Iterator[str]:
         yield from () if rest else folders
         below = [top + name for top in folders for name in _visible_subfolders(tree, top)]
         yield from _glob(tree, folders + below, rest if any(rest) else ["*"])
+    elif "**" in part:  # As Beam and gsutil read ``**.csv``.
+        head, tail = re.split(r"\*\*+", part, maxsplit=1)
+        yield from _glob(tree, folders, [f"{head}*{tail}", *rest])
+        yield from _glob(tree, folders, [f"{head}*", "**", f"*{tail}", *rest])
     elif rest and not glob.has_magic(part):
         yield from _glob(tree, [f"{folder}{part}/" for folder in folders], rest)
     else:

@@ -8,6 +8,7 @@ from pipelines.cli import main
 from shardwright.core.errors import ChangedError, StoreError
 from shardwright.storage import Storage, object_store, transfers
 from tests.proxy import CUT, DROP, LOSE_ANSWER
+from transforms.flow import Destination, FlowFn
 
 STORAGE = Storage()
 CONTENT = random.Random(0).randbytes(transfers.PART + 5000)
@@ -192,3 +193,17 @@ def test_a_wrong_login_on_seaweed_is_named(seaweed, monkeypatch, capsys, variabl
     monkeypatch.setenv(variable, value)
     line = error_of(capsys, "verify", seaweed.url)
     assert cause in line and "Quokka7" not in line
+
+
+@pytest.mark.parametrize("fault", [503, DROP])
+def test_a_workers_first_request_is_retried_like_any_other(s3, monkeypatch, fault):
+    monkeypatch.setattr(object_store, "SECONDS_IN_DOUBT", 0)
+    s3.put("a", b"1")
+    with s3.proxied() as proxy, FlowFn(Destination()).reporting():
+        proxy.once(fault, times=3)
+        assert STORAGE.folder(s3.url).list() == {"a": 1}
+
+
+def test_sample_does_not_take_an_address_for_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert (main(["sample", "s3://bucket/a.bson"]), list(tmp_path.iterdir())) == (2, [])

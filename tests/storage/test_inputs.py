@@ -68,6 +68,16 @@ def test_a_change_after_the_read_fails_it_too(folder, build_table, monkeypatch):
         build_table(folder.location)
 
 
+@pytest.mark.parametrize("flag", ["join", "exclude"])
+def test_so_does_a_change_to_a_side_file(tmp_path, build_table, after_listing, flag):
+    (rows := tmp_path / "rows.csv").write_bytes(csv(0))
+    (side := tmp_path / "side.csv").write_text("n,more\n0,x\n1,y\n")
+    after_listing(lambda: side.write_text("n,more\n1,z\n"))
+    flags = {"join": str(side), "on": "n"} if flag == "join" else {"exclude": [str(side)]}
+    with pytest.raises(ShardwrightError, match=r"side\.csv changed"):
+        build_table(rows, id="n", **flags)
+
+
 def test_on_a_disk_new_permissions_are_no_change_and_a_twin_is(
     tmp_path, build_table, after_listing
 ):
@@ -127,6 +137,10 @@ def test_objects_with_gzip_content_encoding_read_as_their_content(gs, build, bui
             for place in (gs.url, top)
         )
         assert (theirs.records, theirs.fingerprint) == (ours.records, ours.fingerprint)
+
+    put_encoded(gs, "blocked.txt", b"7\n")
+    listed = [f"{gs.url}/blocked.txt"]
+    assert build_table(top / "rows/c.parquet", "fewer", id="n", exclude=listed).records == 1
 
     for path in (top / "out").iterdir():
         put_encoded(gs, f"dataset/{path.name}", path.read_bytes())
@@ -214,6 +228,16 @@ def test_another_file_system_of_beams_works_for_inputs_and_outputs(tmp_path, bui
         build("nowhere://a/b.bson", output=tmp_path / "none")
 
 
+def test_there_a_night_tells_files_of_one_size_and_time_apart(tmp_path, rebuild):
+    (tmp_path / "in").mkdir()
+    for name, first in ("a.csv", 1), ("b.csv", 5):
+        (path := tmp_path / "in" / name).write_bytes(csv(first))
+        os.utime(path, (1e9, 1e9))
+        recipe = 'pipeline = "table"', f'inputs = ["shelf://{tmp_path}/in"]', 'output = "root"'
+        assert rebuild(*recipe).status == "published"
+        path.unlink()
+
+
 @pytest.mark.parametrize("kind", ["table", "pictures", "paths"])
 def test_an_unchanged_night_only_lists_and_reads_a_few_small_files(store, proxy, rebuild, kind):
     for number in range(40):
@@ -225,7 +249,7 @@ def test_an_unchanged_night_only_lists_and_reads_a_few_small_files(store, proxy,
     )
     recipe = [
         f'pipeline = "{"table" if kind == "table" else "images"}"',
-        f'output = "{store.url}/out"',
+        f'output = "{store.url}/{"in/out" if kind == "paths" else "out"}"',
     ]
     recipe += [f'inputs = ["{store.url}/{"names.csv" if kind == "paths" else "in"}"]']
     recipe += ['image_path = "path"', f'image_root = "{store.url}/in"'] * (kind == "paths")
@@ -237,6 +261,8 @@ def test_an_unchanged_night_only_lists_and_reads_a_few_small_files(store, proxy,
     paths = [request.path for request in proxy.log if not request.is_listing]
     assert not [path for path in paths if ".tfrecord" in path or ".jpg" in path]
     assert len({path for path in paths if path.endswith(".csv")}) <= 3
+    # Two looks at its head, of two requests each: for its columns, and for a row.
+    assert sum(r.path.endswith("names.csv") and "range" in r.headers for r in proxy.log) <= 4
     assert len(proxy.log) < 80
 
     shard = next(name for name in store.names() if ".tfrecord" in name)

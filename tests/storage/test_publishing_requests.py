@@ -189,3 +189,14 @@ def test_an_overwrite_that_loses_any_answer(store, proxy, failing, dump, small, 
         assert (records_in(store), names_in(store)) == (records, dataset.files)
         if at not in seen:
             break
+
+
+@quick_in("seaweed")
+def test_a_failure_at_the_last_look_is_not_taken_for_a_rival(store, proxy, small, build):
+    def refuse(request):
+        is_look = request.method == "GET" and request.path.endswith(f"out/{manifest.NAME}")
+        return 403 if is_look and manifest.NAME in names_in(store) else None
+
+    proxy.interfere = refuse
+    with pytest.raises(ShardwrightError, match="access is denied"):
+        build(small, output=f"{store.url}/out")

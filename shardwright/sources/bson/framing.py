@@ -41,7 +41,7 @@ _OPTIONS: CodecOptions[dict[str, Any]] = CodecOptions(
     datetime_conversion=DatetimeConversion.DATETIME_AUTO
 )
 _OTHER_FORMATS = {
-    b"\x1f\x8b\x08": "it is gzipped, so its name must end in .gz",
+    b"\x1f\x8b\x08": "it is gzipped, so its name must end in .gz. If it does, it was gzipped twice",
     b"PK\x03\x04": "it is a zip archive, so unpack it first or, for pictures, name it *.zip",
     b"\x6d\xe2\x99\x81": "it is a mongodump archive, so its name must not end in .bson",
 }

@@ -5,9 +5,11 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
 from shardwright.core import conditions
+from shardwright.core.chunk import InputFile
 from shardwright.core.conditions import SplitBy
 from shardwright.core.fields import Kind
 from shardwright.core.step import Step
+from shardwright.sources import inputs
 from shardwright.steps import mapped_files
 from shardwright.steps.selecting import key_index, side_files, side_table
 from shardwright.steps.selecting.filters import Exclude, Sample, Where
@@ -45,6 +47,9 @@ class Selector:
     @property
     def side_files(self) -> list[str]:
         return [*self.exclude, *filter(None, [self.join])]
+
+    def find_side_files(self, storage: Storage) -> list[InputFile]:
+        return [file for each in self.side_files for file in inputs.find([each], storage).files]
 
     def digests(self, storage: Storage) -> dict[str, str]:
         """For the manifest's options: a hash of the content of each flag's files."""

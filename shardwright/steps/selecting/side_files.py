@@ -82,10 +82,11 @@ def listed_keys(pattern: str, key: Key, storage: Storage) -> Iterator[pa.Array]:
     for file in inputs.find([pattern], storage).files:
         source = registry.by_name(file, None)
         table = Table("--exclude", file.path, storage)
-        if source in (None, CsvSource) and not file.gzipped:
+        is_packed = file.path.lower().endswith(".gz")  # The storage undoes a content encoding.
+        if source in (None, CsvSource) and not is_packed:
             # In a single column, the first line may be a key, and not a header.
             source = CsvSource if _has_columns(file.path, key, bool(source), storage) else None
-        elif file.gzipped and not source:
+        elif is_packed and not source:
             raise UsageError(f"--exclude {file.path}: unpack the list first.")
         if source:
             yield from _of_table(table, key)
