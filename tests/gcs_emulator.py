@@ -9,6 +9,7 @@ from http import HTTPStatus
 from gcp_storage_emulator import server
 from gcp_storage_emulator.exceptions import NotFound
 from gcp_storage_emulator.handlers import objects
+from gcp_storage_emulator.storage import Storage
 
 
 def stored(request, storage):
@@ -53,5 +54,7 @@ if __name__ == "__main__":
     route = r"/storage/v1/b/(?P<bucket_name>[^/]+)/o/(?P<object_id>.+)"
     route += r"/moveTo/o/(?P<dest_object_id>.+)"
     server.HANDLERS = ((route, {server.POST: move}), *server.HANDLERS)
+    # It would save all that it holds at each write, which grows slow.
+    Storage._write_config_to_file = lambda self: None
     server.server.HTTPServer.request_queue_size = 128
     server.Server("127.0.0.1", int(sys.argv[1]), True).run()
