@@ -32,6 +32,11 @@ from shardwright.core.errors import Failure
 
 # Less input than this for each worker is done before more workers would have paid off.
 _BYTES_A_WORKER = 16_000_000
+# Without the gcp extra, Beam's import warns of BigQuery.
+_START_ENGINE = (
+    "import logging, runpy; logging.disable(); import apache_beam; logging.disable(0); "
+    f"runpy.run_module({engine.__name__!r}, run_name='__main__')"
+)
 _SECONDS_TO_END = 5
 # So that a build needs no room in the system's temporary folder. macOS has no such folder.
 _SHARED_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -167,7 +172,7 @@ def _spawn(connection: Connection, slots_file: int) -> "subprocess.Popen[bytes]"
     path += [home, os.getcwd()]
     descriptors = connection.fileno(), slots_file
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", engine.__name__, *map(str, descriptors)],
+        [sys.executable, "-P", "-c", _START_ENGINE, *map(str, descriptors)],
         pass_fds=descriptors,
         stdin=subprocess.DEVNULL,
         # macOS aborts a forked child that uses a system framework, unless this is set.
