@@ -18,6 +18,7 @@ import uuid
 import pytest
 
 from benchmarks.bucket import seaweedfs
+from deploy.ports import free_ports
 from shardwright.storage import clients, object_store
 from tests.proxy import Proxy
 
@@ -65,12 +66,6 @@ class Meter(socketserver.ThreadingTCPServer):
                 counts.append(len(data))
                 target.sendall(data)
             target.shutdown(socket.SHUT_WR)
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
 
 
 def wait_for(port, process, name):

@@ -243,13 +243,10 @@ class FlowFn(beam.DoFn):
         """
         run = self.destination.run
         on_cluster = run if run and not run.owner.is_local else None
+        noting = on_cluster and progress.listening(lambda count: _notes(on_cluster).add(count))
         try:
-            with object_store.in_a_job():
-                if on_cluster:
-                    with progress.listening(lambda count: _notes(on_cluster).add(count)):
-                        yield
-                else:
-                    yield
+            with object_store.in_a_job(), noting or contextlib.nullcontext():
+                yield
         except Exception as error:
             for listener in ERROR_LISTENERS:
                 listener(error)

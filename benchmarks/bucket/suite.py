@@ -4,7 +4,6 @@ import concurrent.futures
 import contextlib
 import os
 import shutil
-import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,16 +18,11 @@ from benchmarks.bucket import seaweedfs
 from benchmarks.inputs import Input
 from benchmarks.measure import SHARDWRIGHT, Measurement, measure, module, print_table
 from benchmarks.shapes.suite import small_files
+from deploy.ports import free_ports
 from shardwright.tools import verification
 
 _BUCKET = "bench"
 _FILES = 5000
-
-
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
 
 
 @contextlib.contextmanager
@@ -36,7 +30,7 @@ def distant_store(folder: Path) -> Iterator[Any]:
     """Points the environment at the store's proxy. Gives a client that goes straight to it."""
     if not shutil.which("weed"):
         raise SystemExit("weed is not on the PATH. conda-forge has it, in the package seaweedfs.")
-    proxy_port, *ports = _free_ports(1 + seaweedfs.PORTS)
+    proxy_port, *ports = free_ports(1 + seaweedfs.PORTS)
     environment = {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy_port}",
         "AWS_ACCESS_KEY_ID": seaweedfs.KEY_ID,

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import json
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from deploy.flink import fetch
+from deploy.ports import free_ports
 
 JOB_MANAGER = "entrypoint.StandaloneSessionClusterEntrypoint"
 TASK_MANAGER = "taskexecutor.TaskManagerRunner"
@@ -131,17 +131,13 @@ class Cluster:
         raise RuntimeError(f"Flink did not start:\n{logs}")
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
-
-
 @contextlib.contextmanager
 def running() -> Iterator[Cluster]:
     fetch.fetch()
     with tempfile.TemporaryDirectory(prefix="flink-", ignore_cleanup_errors=True) as folder:
-        cluster = Cluster(Path(folder), _free_port())
-        for name, text in configuration(cluster.folder, _free_port(), cluster.port).items():
+        rpc, rest = free_ports(2)
+        cluster = Cluster(Path(folder), rest)
+        for name, text in configuration(cluster.folder, rpc, rest).items():
             (cluster.folder / name).write_text(text)
         try:
             cluster.start(JOB_MANAGER)

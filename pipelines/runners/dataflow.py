@@ -14,6 +14,7 @@ from pipelines.runners import dataflow_jobs
 from pipelines.runners.base import Reported
 from pipelines.runners.cluster import ClusterRunner
 from shardwright.core.errors import LostJobError, StoreError, UsageError
+from shardwright.core.wording import first_line
 from shardwright.storage import clients
 from transforms.runners import refuse_secrets, require_buckets
 
@@ -88,7 +89,7 @@ class DataflowRunner(ClusterRunner):
                 return super()._submit(pipeline)
         except Exception as error:
             if self._may_have_job() and not isinstance(error, DataflowJobAlreadyExistsError):
-                raise self._unconfirmed(str(error).strip().partition("\n")[0]) from error
+                raise self._unconfirmed(first_line(str(error))) from error
             raise
 
     def announce(self, job: Any) -> str:

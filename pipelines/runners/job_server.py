@@ -19,6 +19,7 @@ from apache_beam.options.pipeline_options import FlinkRunnerOptions, PipelineOpt
 from apache_beam.portability.api import beam_job_api_pb2_grpc
 from apache_beam.runners.portability import flink_runner
 
+from pipelines.runners.cluster import last_cause
 from pipelines.terminal import DEBUG
 from shardwright.core.errors import ShardwrightError
 
@@ -132,7 +133,6 @@ def _listens(endpoint: str) -> bool:
 
 
 def _cause(log: str) -> str:
-    """A Java stack trace ends with its root cause, and then indented lines."""
-    lines = [line for line in log.splitlines() if line[:1].strip()]
-    errors = [line for line in lines if "Exception" in line or "Error" in line]
-    return (errors or lines or ["it printed nothing"])[-1].removeprefix("Caused by: ").rstrip(".")
+    """The log may go on after a stack trace."""
+    errors = (line for line in log.splitlines() if "Exception" in line or "Error" in line)
+    return last_cause("\n".join(errors)) or last_cause(log) or "it printed nothing"

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from pipelines import terminal
 from shardwright.core.errors import LostJobError
+from shardwright.core.wording import first_line
 
 # Longer than a JobManager takes to fail over, and than a quota of requests a minute lasts.
 SECONDS_OF_PATIENCE = 600.0
@@ -26,7 +27,7 @@ def patiently(ask: Callable[[], _Answer], job: str, has_said: bool = False) -> _
         try:
             return ask()
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            cause = first_line(str(error)) or type(error).__name__
             if (left := deadline - time.monotonic()) <= 0:
                 raise LostJobError(
                     f"there is no news of {job} ({cause}). It may still be running and publish, "

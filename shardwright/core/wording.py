@@ -15,6 +15,11 @@ def with_stop(text: str) -> str:
     return text if has_stop(text) else f"{text}."
 
 
+def first_line(text: str) -> str:
+    """Of another program's message, which may go on for pages."""
+    return text.strip().partition("\n")[0]
+
+
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     """``1 shard``, ``1,200 shards``."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

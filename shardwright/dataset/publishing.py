@@ -229,9 +229,9 @@ def other_runs(run: Run) -> list[str]:
     return sorted(map(folder.path, alive))
 
 
-def discard_dead_runs(run: Run, proof: runs.Proof, spared: Collection[str] = ()) -> None:
-    _discard_dead_staging(run, proof, spared)
-    _discard_dead_scratch(run, proof, spared)
+def discard_dead_runs(run: Run, proof: runs.Proof) -> None:
+    _discard_dead_staging(run, proof, ())
+    _discard_dead_scratch(run, proof, ())
 
 
 def _discard_dead_staging(run: Run, proof: runs.Proof, spared: Collection[str]) -> None:

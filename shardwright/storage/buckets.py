@@ -53,22 +53,18 @@ class BucketFolder(Folder):
     def at(self, subfolder: str) -> Folder:
         return BucketFolder(self.path(subfolder), self._store_of)
 
-    def probe(self) -> None:
-        """Raises unless the bucket exists and may be listed."""
-        self._store.page(self.path(""), False, None, 1)
-
     def list(self, subfolder: str = "") -> dict[str, int]:
-        store, prefix = self._store, self.path(subfolder)
-        # Consoles mark a new folder with an empty object of its name.
-        files = [file for file in store.list(prefix) if file.path != prefix]
-        sizes = {file.path.removeprefix(prefix): file.size for file in files}
-        encoded = [file for file in files if file.is_gzip_encoded]
-        found = whole_files.for_each(lambda file: content_size(store, file), encoded, prefix)
-        names = (file.path.removeprefix(prefix) for file in encoded)
-        return sizes | dict(zip(names, found, strict=True))
+        store, files = self._store, self.at(subfolder).listing()
+        encoded = {name: file for name, file in files.items() if file.is_gzip_encoded}
+        found = whole_files.for_each(
+            lambda file: content_size(store, file), [*encoded.values()], self.location
+        )
+        sizes = {name: file.size for name, file in files.items()}
+        return sizes | dict(zip(encoded, found, strict=True))
 
     def listing(self) -> dict[str, FileInfo]:
         prefix = self.path("")
+        # Consoles mark a new folder with an empty object of its name.
         files = (file for file in self._store.list(prefix) if file.path != prefix)
         return {file.path.removeprefix(prefix): file for file in files}
 

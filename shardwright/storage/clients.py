@@ -9,6 +9,7 @@ from typing import Any
 
 from shardwright.core import addresses
 from shardwright.core.errors import ShardwrightError, StoreError
+from shardwright.core.wording import first_line
 from shardwright.storage.object_store import ObjectStore
 
 # The module that each scheme needs, its package, and the extra that installs it for builds.
@@ -85,7 +86,7 @@ def shared(location: str, settings: Hashable, make: Callable[[], ObjectStore]) -
             except ShardwrightError:
                 raise
             except Exception as error:  # A profile that is not there, or a malformed endpoint.
-                cause = addresses.without_login(str(error).strip().partition("\n")[0])
+                cause = addresses.without_login(first_line(str(error)))
                 raise StoreError(f"{location}: the client cannot be set up: {cause}") from error
     return store
 

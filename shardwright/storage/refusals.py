@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from shardwright.core.wording import first_line
+
 Action = Literal["list", "read", "write", "delete"]
 
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -71,7 +73,7 @@ class Refusal(NamedTuple):
 def explained(refusal: Refusal, action: Action, path: str) -> str:
     scheme = path.partition("://")[0]
     login = _LOGIN.get(scheme, "")
-    said = refusal.message.strip().partition("\n")[0].rstrip(".")[:300] or refusal.code
+    said = first_line(refusal.message).rstrip(".")[:300] or refusal.code
     if refusal.code in _BY_CODE:
         return _BY_CODE[refusal.code].format(login=login)
     if refusal.code == NO_CONNECTION:

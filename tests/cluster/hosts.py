@@ -4,16 +4,16 @@ pytest is the launcher's host. It runs in namespaces too, which hold the bridge,
 on the machine itself. When pytest ends, however it ends, the kernel kills every process in them.
 """
 
-import contextlib
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
+
+from deploy.ports import free_ports
 
 NAMES = ("launcher", "store", "jobmanager", "taskmanager1", "taskmanager2")
 ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(NAMES, 1)}
@@ -111,9 +111,7 @@ class Loopback:
         self._enter = _WITH_ITS_PARENT if shutil.which("setpriv") else ()
 
     def free_ports(self, count):
-        with contextlib.ExitStack() as stack:
-            servers = (socket.create_server((self.address, 0)) for _ in range(count))
-            return [stack.enter_context(server).getsockname()[1] for server in servers]
+        return free_ports(count, self.address)
 
     def prefix(self, **variables):
         """Runs a command on this host, with nothing of the launcher's environment."""

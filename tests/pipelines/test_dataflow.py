@@ -15,6 +15,7 @@ from apache_beam.runners.dataflow.internal import apiclient
 from apache_beam.utils import retry
 from google.cloud import dataflow_v1beta3
 
+from deploy.ports import free_ports
 from pipelines import runners
 from pipelines.cli import main
 from pipelines.runners import dataflow_jobs, polling
@@ -25,7 +26,6 @@ from shardwright.tools import verification
 from tests.dataflow import run_staged, staged, stand_in
 from tests.deploy.test_packaging import WITHOUT_PYTHONPATH, as_wheel, call, copy_source, install
 from tests.helpers import COMMAND, ROOT, cli
-from tests.servers import free_ports
 
 
 @pytest.fixture
