@@ -4,26 +4,34 @@ import contextlib
 import dataclasses
 import itertools
 import math
-import types
+import os
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import TYPE_CHECKING, Any
 
-import h5py
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from shardwright.core import wording
+from shardwright.core import progress, wording
 from shardwright.core.errors import ShardwrightError
 from shardwright.weights import link_order
+from shardwright.weights.hdf5_process import LibraryError, Process
+
+if TYPE_CHECKING:
+    from shardwright.weights.hdf5_server import Group, Member
 
 MAX_DEPTH = 100
 MAX_OBJECTS = 200_000
 MAX_TENSOR_BYTES = 64 * 10**9
 # Values that are read, cast and written at a time: few enough to stay in the processor's cache.
-_BLOCK = 256 * 1024
+BLOCK = 256 * 1024
 _BFLOAT16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-_ELSEWHERE = "is a link to another file, which is not followed"
+_LINKS = {
+    # A soft link's target can itself lead through a link to another file.
+    "soft link": "is a soft link, which is not followed",
+    "elsewhere": "is a link to another file, which is not followed",
+    "group": "is a second link to a group, which is not followed",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +47,7 @@ class Stored:
     """None unless it holds real numbers or truth values."""
     fault: str | None = None
     """Why it cannot be read."""
+    layout: "Member | None" = None
 
     @property
     def length(self) -> int:
@@ -46,18 +55,33 @@ class Stored:
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """The values in C order, as short flat arrays."""
+        if not (self.layout and self.length):
+            return
+        offset, dtype = self.layout["offset"], self.layout["dtype"]
         with self.file.explaining(self.path):
-            dataset = self.file.root[self.key]
-            for slab in _slabs(self.shape, dataset.chunks) if self.length else ():
-                values = np.asarray(dataset[slab]).reshape(-1)
-                if values.dtype.kind == "V":
-                    values = values.view(_BFLOAT16)
-                if values.size <= _BLOCK:
-                    yield values
-                else:  # Copies, since a view would keep this slab in memory beside the next.
-                    for start in range(0, values.size, _BLOCK):
-                        yield values[start : start + _BLOCK].copy()
-                del values
+            if offset is None:
+                yield from self._unpacked(self.layout["chunks"], dtype)
+                return
+            for start in range(0, self.length, BLOCK):
+                size = min(BLOCK, self.length - start) * dtype.itemsize
+                if len(data := self.file.read(offset + start * dtype.itemsize, size)) < size:
+                    raise LibraryError("truncated file")
+                progress.advance(size)
+                yield np.frombuffer(data, dtype)
+
+    def _unpacked(
+        self, chunks: tuple[int, ...] | None, dtype: np.dtype[Any]
+    ) -> Iterator[NDArray[Any]]:
+        """The blocks of a tensor that only the library can read."""
+        for slab, length in _slabs(self.shape, chunks):
+            values = self.file.ask("values", self.key, slab, length * dtype.itemsize).reshape(-1)
+            progress.advance(values.nbytes)
+            if values.dtype.kind == "V":
+                values = values.view(_BFLOAT16)
+            # Copies, since a view would keep this slab in memory beside the next.
+            for start in range(0, values.size, BLOCK):
+                yield values[start : start + BLOCK].copy()
+            del values
 
 
 class File:
@@ -66,34 +90,33 @@ class File:
     Paths are ``str``, with no slash at either end. The root's path is empty.
     """
 
-    def __init__(self, stream: IO[bytes], location: str) -> None:
+    def __init__(self, descriptor: int, location: str, library: Process) -> None:
         self.location = location
         self.tensors: dict[str, Stored] = {}
         self.groups: dict[str, bytes] = {}
         """Each group's HDF5 key by path, in creation order, with parents before members."""
         self.unordered: set[str] = set()
         """The groups whose creation order is unknown, so that their members are in name order."""
-        self._stream = stream
+        self._descriptor, self._library = descriptor, library
+        self._size = os.fstat(descriptor).st_size
         self._seen: set[int] = set()
         with self.explaining():
-            # Hide readinto: h5py would prefer it, and `progress.watched` does not count its bytes.
-            reader = types.SimpleNamespace(read=stream.read, seek=stream.seek, tell=stream.tell)
-            self.root = h5py.File(reader, "r")
-            self._add(self.root, b"", 0)
+            self._number: int = library.ask("open", descriptor=descriptor)
+            self._add(b"", 0)
 
-    def close(self) -> None:
-        self.root.close()
+    def ask(self, request: str, *arguments: Any) -> Any:
+        """Makes one of `hdf5_server`'s requests about this file."""
+        return self._library.ask(request, self._number, *arguments)
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Gives fewer bytes if the file ends before them."""
+        offset = min(offset, self._size)
+        return os.pread(self._descriptor, min(size, self._size - offset), offset)
 
     def attribute(self, group: str, name: str) -> Any:
         """The value of a group's attribute. None if there is no such group or attribute."""
         with self.explaining(group):
-            held = self.root[self.groups[group]].attrs if group in self.groups else None
-            if held is None or name not in held:
-                return None
-            # A damaged string type can read as VLEN, and HDF5 crashes when reading such a value.
-            if held.get_id(name).get_type().get_class() == h5py.h5t.VLEN:
-                raise TypeError(f"its {name} is neither text nor numbers")
-            return held[name]
+            return self.ask("attribute", self.groups[group], name) if group in self.groups else None
 
     def error(self, cause: str, advice: str = "Save the model again.") -> ShardwrightError:
         return ShardwrightError(f"{self.location}: {cause}. {advice}")
@@ -104,53 +127,42 @@ class File:
 
     @contextlib.contextmanager
     def explaining(self, path: str = "") -> Iterator[None]:
-        """Turns the exceptions that h5py raises for a bad file into a `ShardwrightError`."""
+        """Turns the library's failure on a bad file into a `ShardwrightError`."""
         try:
             yield
-        except (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError) as error:
+        except LibraryError as error:
             if "file signature not found" in str(error):
                 advice = "Name a .h5, .hdf5, .keras or .weights.json file that Keras saved."
                 raise self.error("not an HDF5 file", advice) from None
             cause = "cut short" if "truncated file" in str(error) else f"damaged ({error})"
-            raise self.error(
-                f"{path or 'the file'} is {cause}", "Copy or save it again."
-            ) from error
+            raise self.error(f"{path or 'the file'} is {cause}", "Copy or save it again.") from None
 
-    def _add(self, group: h5py.Group, key: bytes, depth: int) -> None:
+    def _add(self, key: bytes, depth: int) -> None:
         path = text(key[1:])
         self.check_depth(depth)
-        if len(self.groups) + len(self.tensors) + len(group) > MAX_OBJECTS:
+        room = MAX_OBJECTS - len(self.groups) - len(self.tensors)
+        group: Group | None = self.ask("group", key or b"/", room)
+        if group is None:
             raise self.error(f"more than {MAX_OBJECTS:,} groups and tensors, which is the limit")
-        self._seen.add(h5py.h5o.get_info(group.id).addr)
+        self._seen.add(group["address"])
         self.groups[path] = key or b"/"
-        if (names := link_order.as_made(group, self._stream)) is None:
-            names = list(group.id)
+        if (names := link_order.as_made(group, self.read)) is None:
+            names = list(group["members"])
             self.unordered.add(path)
         for name in names:
-            self._add_member(group, name, key + b"/" + name, depth + 1)
+            self._add_member(group["members"][name], key + b"/" + name, depth + 1)
 
-    def _add_member(self, group: h5py.Group, name: bytes, key: bytes, depth: int) -> None:
-        path = text(key[1:])
-        kind = group.id.links.get_info(name).type
-        if kind != h5py.h5l.TYPE_HARD:
-            # A soft link's target can itself lead through a link to another file.
-            soft = "is a soft link, which is not followed"
-            fault = soft if kind == h5py.h5l.TYPE_SOFT else _ELSEWHERE
-            self.tensors[path] = Stored(self, path, fault=fault)
-        elif isinstance(member := group[name], h5py.Dataset):
-            self.tensors[path] = self._stored(member, path, key)
-        elif h5py.h5o.get_info(member.id).addr in self._seen:
-            fault = "is a second link to a group, which is not followed"
-            self.tensors[path] = Stored(self, path, fault=fault)
-        elif isinstance(member, h5py.Group):
-            self._add(member, key, depth)
-
-    def _stored(self, dataset: h5py.Dataset, path: str, key: bytes) -> Stored:
-        if dataset.is_virtual or dataset.external:
-            return Stored(self, path, fault=_ELSEWHERE)
-        if dataset.shape is None:
-            return Stored(self, path)
-        return Stored(self, path, key, dataset.shape, _number_type(dataset.dtype), _fault(dataset))
+    def _add_member(self, member: "Member", key: bytes, depth: int) -> None:
+        path, kind = text(key[1:]), member["kind"]
+        if kind == "group" and member["address"] not in self._seen:
+            self._add(key, depth)
+        elif kind in _LINKS:
+            self.tensors[path] = Stored(self, path, fault=_LINKS[kind])
+        elif kind == "tensor" and (shape := member["shape"]) is not None:
+            dtype = _number_type(member["dtype"])
+            self.tensors[path] = Stored(self, path, key, shape, dtype, _fault(member), member)
+        elif kind == "tensor":
+            self.tensors[path] = Stored(self, path)
 
 
 def text(name: bytes | str) -> str:
@@ -160,38 +172,39 @@ def text(name: bytes | str) -> str:
 
 
 def _number_type(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
-    if dtype.kind == "V" and dtype.itemsize == 2 and not (dtype.fields or dtype.subdtype):
+    if dtype.kind == "V" and dtype.itemsize == 2:
         return _BFLOAT16  # HDF5 has no such type, so Keras stores it as two opaque bytes.
     is_real = dtype.kind in "biuf" and dtype.itemsize <= 8
     return dtype.newbyteorder("=") if is_real else None
 
 
-def _fault(dataset: h5py.Dataset) -> str | None:
+def _fault(tensor: "Member") -> str | None:
     """Why a tensor cannot be read, if so: it is too large, or was not fully written.
 
     HDF5 itself would silently give zeros for values that were never written.
     """
-    size = math.prod(dataset.shape) * dataset.dtype.itemsize
+    size = math.prod(tensor["shape"] or ()) * tensor["dtype"].itemsize
     if size > MAX_TENSOR_BYTES:
         return f"declares {wording.size(size)}, and the limit is {wording.size(MAX_TENSOR_BYTES)}"
-    if dataset.chunks:
-        needed = math.prod(-(-n // c) for n, c in zip(dataset.shape, dataset.chunks, strict=True))
-        written = dataset.id.get_num_chunks() >= needed
-    else:
-        written = dataset.id.get_storage_size() > 0
-    return None if written or not size else "has values that were never written"
+    return None if tensor["is_written"] or not size else "has values that were never written"
 
 
-def _slabs(shape: tuple[int, ...], chunks: tuple[int, ...] | None) -> Iterator[tuple[Any, ...]]:
-    """Slices that cover a tensor in C order. No two share an HDF5 chunk, to decompress it once."""
+def _slabs(
+    shape: tuple[int, ...], chunks: tuple[int, ...] | None
+) -> Iterator[tuple[tuple[Any, ...], int]]:
+    """Slices that cover a tensor in C order, each with the most values that it can have.
+
+    No two share an HDF5 chunk, so that a chunk is decompressed once.
+    """
     if not shape:
-        yield ()
+        yield (), 1
         return
     chunks = chunks or (1,) * len(shape)
     axis = 0
-    while math.prod(shape[axis + 1 :]) > _BLOCK and chunks[axis] == 1:
+    while math.prod(shape[axis + 1 :]) > BLOCK and chunks[axis] == 1:
         axis += 1
-    step = max(1, _BLOCK // math.prod(shape[axis + 1 :]) // chunks[axis]) * chunks[axis]
+    row = math.prod(shape[axis + 1 :])
+    step = max(1, BLOCK // row // chunks[axis]) * chunks[axis]
     for leading in itertools.product(*map(range, shape[:axis])):
         for start in range(0, shape[axis], step):
-            yield (*leading, slice(start, start + step))
+            yield (*leading, slice(start, start + step)), min(step, shape[axis]) * row

@@ -6,9 +6,11 @@ Data Object Header Prefix", "Symbol Table Message" and "Local Heaps" in the form
 """
 
 import struct
-from typing import IO
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import h5py
+if TYPE_CHECKING:
+    from shardwright.weights.hdf5_server import Group
 
 # Version, then the type of the first message and, if that is a symbol table, its heap's address.
 _HEADER = struct.Struct("<B15xH14xQ")
@@ -18,25 +20,23 @@ _HEAP = struct.Struct("<4s4xQQQ")
 _NO_FREE_SPACE = 1
 
 
-def as_made(group: h5py.Group, stream: IO[bytes]) -> list[bytes] | None:
-    """The members' names in creation order, or None if the file does not record that order."""
-    names = list(group.id)
-    if len(names) < 2 or group.id.get_create_plist().get_link_creation_order():
+def as_made(group: "Group", read: Callable[[int, int], bytes]) -> list[bytes] | None:
+    """The members' names in creation order, or None if the file does not record that order.
+
+    ``read`` takes an offset in the file and a size.
+    """
+    names = list(group["members"])
+    if len(names) < 2 or group["is_in_creation_order"]:
         return names
-    file = group.file
-    if file.id.get_create_plist().get_sizes() != (8, 8):
+    if (base := group["base_address"]) is None:
         return None
-
-    def read(address: int, size: int) -> bytes:
-        stream.seek(file.userblock_size + address)
-        return stream.read(size).ljust(size, b"\0")
-
-    version, message, heap = _HEADER.unpack(read(h5py.h5o.get_info(group.id).addr, _HEADER.size))
+    header = read(base + group["address"], _HEADER.size).ljust(_HEADER.size, b"\0")
+    version, message, heap = _HEADER.unpack(header)
     if (version, message) != (1, _SYMBOL_TABLE):
         return None
-    signature, size, free, address = _HEAP.unpack(read(heap, _HEAP.size))
+    signature, size, free, address = _HEAP.unpack(read(base + heap, _HEAP.size).ljust(_HEAP.size))
     if signature != b"HEAP":
         return None
-    used = read(address, size if free == _NO_FREE_SPACE else min(size, free))
+    used = read(base + address, size if free == _NO_FREE_SPACE else min(size, free))
     made = [name for name in used.split(b"\0") if name]
     return made if sorted(made) == sorted(names) else None

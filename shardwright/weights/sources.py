@@ -11,10 +11,10 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from shardwright.core import progress, wording
+from shardwright.core import wording
 from shardwright.core.errors import ShardwrightError
 from shardwright.storage.folders import Folder, is_remote
-from shardwright.weights import hdf5, listed_layouts, nested_layout
+from shardwright.weights import hdf5, hdf5_process, listed_layouts, nested_layout
 from shardwright.weights.models import Model
 
 MAX_JSON_BYTES = 32 * 10**6
@@ -34,6 +34,7 @@ def opened(folder: Folder, name: str) -> Iterator[Model]:
     location = folder.path(name)
     with contextlib.ExitStack() as stack:
         stream = _seekable(folder, name, stack)
+        library = stack.enter_context(hdf5_process.borrowed())
         head = stream.read(64)
         stream.seek(0)
         config = None
@@ -41,11 +42,11 @@ def opened(folder: Folder, name: str) -> Iterator[Model]:
             raise ShardwrightError(f"{location}: a Git LFS pointer, not HDF5. Run git lfs pull.")
         if head.startswith(b"PK"):
             stream, config = _unpack(stream, location, stack)
-            files = [_hdf5(stream, location, stack)]
+            files = [hdf5.File(stream.fileno(), location, library)]
         elif head.lstrip().startswith(b"{") or (name.endswith(".json") and b"HDF" not in head):
-            files = _shards(folder, _json(stream, location), location, stack)
+            files = _shards(folder, _json(stream, location), location, library, stack)
         else:
-            files = [_hdf5(stream, location, stack)]
+            files = [hdf5.File(stream.fileno(), location, library)]
         model = listed_layouts.find(files[0]) or nested_layout.find(files, config)
         model.warn_of_others(stored for file in files for stored in file.tensors.values())
         if not model.weights:
@@ -73,7 +74,7 @@ def shards_listed(folder: Folder, name: str) -> list[str]:
 
 def _seekable(folder: Folder, name: str, stack: contextlib.ExitStack) -> IO[bytes]:
     """Opens a file, or a local copy of a remote one: HDF5's many seeks are slow in a bucket."""
-    stream = progress.watched(stack.enter_context(folder.open(name)))
+    stream = stack.enter_context(folder.open(name))
     return _copied(stream, stack) if is_remote(folder.location) else stream
 
 
@@ -82,10 +83,6 @@ def _copied(stream: IO[bytes], stack: contextlib.ExitStack) -> IO[bytes]:
     shutil.copyfileobj(stream, copy, _COPY)
     copy.seek(0)
     return copy
-
-
-def _hdf5(stream: IO[bytes], location: str, stack: contextlib.ExitStack) -> hdf5.File:
-    return stack.enter_context(contextlib.closing(hdf5.File(stream, location)))
 
 
 def _json(stream: IO[bytes], location: str) -> Any:
@@ -154,12 +151,16 @@ def _groups_by_shard(index: Any, location: str) -> dict[str, list[str]]:
 
 
 def _shards(
-    folder: Folder, index: Any, location: str, stack: contextlib.ExitStack
+    folder: Folder,
+    index: Any,
+    location: str,
+    library: hdf5_process.Process,
+    stack: contextlib.ExitStack,
 ) -> list[hdf5.File]:
     files = []
     for name, groups in _groups_by_shard(index, location).items():
         try:
-            file = _hdf5(_seekable(folder, name, stack), folder.path(name), stack)
+            file = hdf5.File(_seekable(folder, name, stack).fileno(), folder.path(name), library)
         except (FileNotFoundError, IsADirectoryError):
             raise ShardwrightError(
                 f"{location}: its shard {name} is missing. Put it beside the index."

@@ -319,12 +319,12 @@ def test_every_bit_survives_any_shape_and_storage(tmp_path_factory, data, shape,
     with h5py.File(path, "w") as file:
         file.create_dataset("vars/0", data=stored, chunks=chunks, compression=chunks and "gzip")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hdf5, "_BLOCK", 7)
+        patch.setattr(hdf5, "BLOCK", 7)
         [tensor] = weights.read(path)
     assert (tensor.values.shape, tensor.values.tobytes()) == (tuple(shape), bits.tobytes())
 
 
-def test_only_reading_imports_h5py_and_nothing_imports_keras(path):
+def test_neither_help_nor_reading_imports_h5py_keras_or_beam(path):
     script = (
         "import sys; from pipelines import cli; cli.parsers(); print(*sys.modules)\n"
         "from shardwright import weights; list(weights.read(sys.argv[1])); print(*sys.modules)"
@@ -332,6 +332,5 @@ def test_only_reading_imports_h5py_and_nothing_imports_keras(path):
     printed = subprocess.check_output(
         [sys.executable, "-c", script, write_one(path, 1.0)], text=True
     )
-    for_help, for_reading = (set(line.split()) for line in printed.splitlines())
-    assert "h5py" in for_reading - for_help
-    assert not for_reading & {"keras", "tensorflow", "apache_beam"}
+    assert "shardwright.weights.hdf5" in printed.split()
+    assert not {"h5py", "keras", "tensorflow", "apache_beam"} & set(printed.split())
