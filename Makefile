@@ -21,7 +21,14 @@ demo: $(VENV)/.has-tensorflow
 	$(BIN)/shardwright verify build/demo/dataset
 	TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python examples/read_back.py build/demo/dataset
 
-test: setup
+# TensorFlow.js judges the models that are exported for it. Without npm, those tests are skipped.
+TFJS := build/tfjs/node_modules/.installed
+$(TFJS): tests/weights/tfjs/package.json
+	mkdir -p build/tfjs && cp $< build/tfjs
+	npm install --prefix build/tfjs --ignore-scripts --no-package-lock --no-audit --no-fund --silent
+	@touch $@
+
+test: setup $(if $(shell command -v npm),$(TFJS))
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 # The same tests, with each dependency at its lower bound.

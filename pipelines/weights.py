@@ -22,7 +22,7 @@ def run(settings: WeightsSettings, beam_flags: Sequence[str] = ()) -> list[Outco
     A bad file stops no other: `ExportError` is raised once the rest are done. ``beam_flags`` are
     Beam's own, as on a command line. If they say not to wait for the job, the result is None.
     """
-    locations = [*settings.inputs, *filter(None, [settings.output])]
+    locations = [*settings.inputs, *filter(None, [settings.output, settings.architecture])]
     runner = runners.pick(beam_flags, settings.workers, locations)
     jobs = plans.plan(
         inputs.match(settings.inputs, plans.SUFFIXES, STORAGE), settings, STORAGE.folder

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 
 # Before any cloud client is imported: none may look for a metadata address, or a real account.
@@ -103,3 +104,15 @@ def dump(tmp_path):
     from tests.helpers import product, write_dump
 
     return write_dump(tmp_path / "dump.bson", [product(n, 1 + n % 2) for n in range(40)])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, which reaches files and loopback only."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    offline = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=offline)

@@ -1,20 +1,50 @@
-"""Check every record, and a dataset's files against its manifest."""
+"""Check every record of a dataset against its manifest, or exported weights against their model."""
 
 import argparse
 import dataclasses
+import sys
 
 from pipelines import commands, flags
+from shardwright.core.wording import counted, printed
 from shardwright.tools import summaries, verification
 
 TAKES_S3_FLAGS = True
 
 
 def add_arguments(parser: flags.Parser) -> None:
-    parser.add_argument("path", metavar="PATH", help="a dataset, or a file, folder or glob")
+    parser.add_argument(
+        "path", metavar="PATH", help="a dataset, an export of weights, or a file, folder or glob"
+    )
+    parser.add_argument(
+        "--source", metavar="FILE", help="the Keras file of an export (default: the one beside it)"
+    )
+    parser.add_argument("--architecture", metavar="FILE", help="as it was given to the export")
 
 
 def run(arguments: argparse.Namespace) -> commands.Result:
+    from shardwright.weights.verification import is_export
+
+    if arguments.source or arguments.architecture or is_export(arguments.path):
+        return _verify_weights(arguments)
     verdict = verification.verify(arguments.path)
     data = {"ok": not verdict.problems, **dataclasses.asdict(verdict)}
     text = summaries.of_verdict(verdict, arguments.path)
     return commands.Result(text, data, exit_code=1 if verdict.problems else 0)
+
+
+def _verify_weights(arguments: argparse.Namespace) -> commands.Result:
+    from shardwright import weights
+
+    found = weights.verify(arguments.path, arguments.source, arguments.architecture)
+    for warning in found.warnings:
+        print(f"shardwright: warning: {warning}", file=sys.stderr)
+    if found.problems:
+        last = f"{arguments.path}: {counted(len(found.problems), 'problem')}"
+    else:
+        counts = f"{counted(found.tensors, 'tensor')}, {counted(found.values, 'value')}"
+        error = (
+            f"the largest error is {found.largest_error:.3g}" if found.largest_error else "exact"
+        )
+        last = f"{arguments.path} matches {found.source}: {counts}, {error}"
+    data = {"ok": not found.problems, **dataclasses.asdict(found)}
+    return commands.Result(printed([*found.problems, last]), data, int(bool(found.problems)))

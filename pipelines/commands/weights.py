@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> commands.Result:
         if outcome.error:
             print(f"shardwright: error: {outcome.error}", file=sys.stderr)
     exported = [outcome for outcome in outcomes if not outcome.error]
-    lines = [line for outcome in exported for line in _summary(outcome)]
+    lines = [line for outcome in exported for line in _summary(outcome, settings)]
     if len(outcomes) > 1:
         lines.append(f"Exported {len(exported):,} of {wording.counted(len(outcomes), 'model')}.")
     return commands.Result(
@@ -53,10 +53,22 @@ def run(arguments: argparse.Namespace) -> commands.Result:
     )
 
 
-def _summary(outcome: "Outcome") -> list[str]:
+def _summary(outcome: "Outcome", settings: WeightsSettings) -> list[str]:
     tensors = wording.counted(outcome.tensors, "tensor")
-    files = [f"  {path}  {wording.size(size)}" for path, size in outcome.files.items()]
-    if len(files) > 2:
-        *shards, _ = outcome.files.values()
-        files[:-1] = [f"  {wording.counted(len(shards), 'shard')}  {wording.size(sum(shards))}"]
-    return [f"{outcome.input}: {tensors}, {wording.counted(outcome.values, 'value')}", *files]
+    lines = [f"{outcome.input}: {tensors}, {wording.counted(outcome.values, 'value')}"]
+    shards = {path: size for path, size in outcome.files.items() if path.endswith(".bin")}
+    if len(shards) > 1:
+        size = wording.size(sum(shards.values()))
+        lines.append(f"  {wording.counted(len(shards), 'shard')}  {size}")
+    listed = [path for path in outcome.files if len(shards) == 1 or path not in shards]
+    lines += [f"  {path}  {wording.size(outcome.files[path])}" for path in listed]
+    if quantized := outcome.quantized:
+        place = f", in {quantized.largest_error_in}" if quantized.largest_error_in else ""
+        lines.append(
+            f"  Quantized {wording.counted(quantized.tensors, 'tensor')}, which saves "
+            f"{wording.size(quantized.bytes_saved)} against float32. "
+            f"The largest error is {quantized.largest_error:.3g}{place}."
+        )
+    if settings.format == "tfjs" and not outcome.has_architecture:
+        lines.append("  The file holds only weights. For a model.json too, give --architecture.")
+    return lines

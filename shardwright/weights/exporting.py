@@ -11,7 +11,20 @@ from shardwright.storage.folders import Folder, is_remote
 from shardwright.weights import sources
 from shardwright.weights.casting import Cast
 from shardwright.weights.formats import FORMATS
-from shardwright.weights.plans import Export, FolderAt
+from shardwright.weights.models import Model
+from shardwright.weights.plans import Export
+from shardwright.weights.sources import FolderAt
+
+
+class Quantized(pydantic.BaseModel, frozen=True):
+    """What quantizing a model has saved, and what it has cost."""
+
+    tensors: int
+    bytes_saved: int
+    """Against float32, before any compression."""
+    largest_error: float
+    largest_error_in: str | None
+    """The tensor's path in the input."""
 
 
 class Outcome(pydantic.BaseModel, frozen=True):
@@ -24,6 +37,9 @@ class Outcome(pydantic.BaseModel, frozen=True):
     values: int = 0
     warnings: list[str] = []
     error: str | None = None
+    has_architecture: bool = False
+    quantized: Quantized | None = None
+    """Only with ``--dtype uint8``."""
 
 
 class ExportError(ShardwrightError):
@@ -57,11 +73,13 @@ def export(job: Export, folder_at: FolderAt) -> Outcome:
 
 
 def _export(job: Export, folder_at: FolderAt, destination: Folder, attempt: str) -> Outcome:
-    parent, _, name = job.source.rpartition("/")
     form = FORMATS[job.format]
     cast, sizes = Cast(job.dtype, form.nearest), dict[str, int]()
-    with sources.opened(folder_at(parent or "/"), name) as model:
-        for pattern, content in form.files(model.weights, cast):
+    architecture = (
+        sources.read_architecture(job.architecture, folder_at) if job.architecture else None
+    )
+    with sources.opened(*sources.place(job.source, folder_at), architecture) as model:
+        for pattern, content in form.files(model, cast):
             with destination.create(_staged(attempt, job.named(pattern))) as file:
                 size = 0
                 for piece in content:
@@ -75,6 +93,20 @@ def _export(job: Export, folder_at: FolderAt, destination: Folder, attempt: str)
         tensors=len(model.weights),
         values=sum(weight.stored.length for weight in model.weights),
         warnings=[printable(f"{job.source}: {text}") for text in model.warnings + cast.warnings()],
+        has_architecture=bool(model.architecture or model.architecture_fault),
+        quantized=_quantized(model, cast) if job.dtype == "uint8" else None,
+    )
+
+
+def _quantized(model: Model, cast: Cast) -> Quantized:
+    path, error = max(cast.errors.items(), key=lambda item: item[1], default=(None, 0.0))
+    return Quantized(
+        tensors=len(cast.errors),
+        bytes_saved=sum(
+            3 * each.stored.length for each in model.weights if cast.quantization(each)
+        ),
+        largest_error=error,
+        largest_error_in=path if error else None,
     )
 
 
@@ -86,15 +118,17 @@ def _staged(attempt: str, name: str) -> str:
 def _publish(job: Export, folder: Folder, attempt: str, names: list[str]) -> None:
     """Moves the staged files into place.
 
-    The old main file is deleted first and the new one moved last, so that the main file never
-    describes another export's data.
+    The files that describe the data are deleted first and moved last, so that none ever describes
+    another export's data.
     """
-    *others, main = names
     if blocked := next(filter(os.path.isdir, map(folder.path, names)), None):
         raise ShardwrightError(f"{blocked} is a folder. Move it, or use -o.")
-    if others:
-        folder.delete([main])
-    if stale := FORMATS[job.format].stale:
-        folder.delete(filter(stale.fullmatch, folder.list()))
-    folder.move({_staged(attempt, name): name for name in others})
-    folder.move({_staged(attempt, main): main})
+    form = FORMATS[job.format]
+    descriptions = [job.named(pattern) for pattern in (*form.optional, form.main)]
+    if len(names) > 1:
+        folder.delete(descriptions)
+    if form.stale:
+        folder.delete(filter(form.stale.fullmatch, folder.list()))
+    folder.move({_staged(attempt, name): name for name in names if name not in descriptions})
+    for name in filter(names.__contains__, descriptions):
+        folder.move({_staged(attempt, name): name})

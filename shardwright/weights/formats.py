@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+import shardwright
 from shardwright.tfrecord.compression import Compressor
+from shardwright.weights.architecture import ArchitectureError
 from shardwright.weights.casting import Cast, Nearest
-from shardwright.weights.models import Weight
+from shardwright.weights.models import Model, Weight
 from shardwright.weights.settings import FormatName
 
 # Each file's name and content. Consume one file's content fully before asking for the next.
@@ -19,19 +21,22 @@ Files = Iterator[tuple[str, Iterable[bytes]]]
 
 # The shard size of TensorFlow.js's own converter, small enough for browsers to cache.
 _SHARD_BYTES = 4 * 1024 * 1024
+BUFFER, MODEL_JSON = "{}_weights.buf.gz", "model.json"
 
 
 @dataclasses.dataclass(frozen=True)
 class Format:
     """An output format. In its file and folder names, ``{}`` stands for the model's name."""
 
-    files: Callable[[Sequence[Weight], Cast], Files]
+    files: Callable[[Model, Cast], Files]
     """Yields the files to write. The last is the main file, which describes the others."""
     main: str
     """The name of the main file."""
     subfolder: str = ""
     stale: re.Pattern[str] | None = None
     """Matches an earlier export's files, to delete them: the new ones may have other names."""
+    optional: tuple[str, ...] = ()
+    """Files that describe the data as the main one does, and that only some exports have."""
     nearest: Nearest | None = None
 
 
@@ -63,10 +68,17 @@ def _json(value: Any) -> list[bytes]:
     return [json.dumps(value).encode(), b"\n"]
 
 
-def _buffer(weights: Sequence[Weight], cast: Cast) -> Files:
-    yield "{}_weights.buf.gz", _gzipped(_data(weights, cast))
+def _notes(weight: Weight, cast: Cast) -> dict[str, Any]:
+    """What only some tensors have."""
+    quantization = cast.quantization(weight)
+    notes = {"role": weight.role, "quantization": quantization and quantization.as_json()}
+    return {key: value for key, value in notes.items() if value}
+
+
+def _buffer(model: Model, cast: Cast) -> Files:
+    yield BUFFER, _gzipped(_data(model.weights, cast))
     entries, offset = [], 0
-    for weight in weights:
+    for weight in model.weights:
         entries.append(
             {
                 "layer_name": weight.layer_name,
@@ -76,6 +88,7 @@ def _buffer(weights: Sequence[Weight], cast: Cast) -> Files:
                 "type": cast.type_of(weight).name,
                 "offset": offset,
                 "length": weight.stored.length,
+                **_notes(weight, cast),
             }
         )
         offset += cast.size_of(weight)
@@ -88,8 +101,8 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield compressor.flush()
 
 
-def _safetensors(weights: Sequence[Weight], cast: Cast) -> Files:
-    yield FORMATS["safetensors"].main, _safetensors_content(weights, cast)
+def _safetensors(model: Model, cast: Cast) -> Files:
+    yield FORMATS["safetensors"].main, _safetensors_content(model.weights, cast)
 
 
 def _safetensors_content(weights: Sequence[Weight], cast: Cast) -> Iterator[bytes]:
@@ -97,12 +110,13 @@ def _safetensors_content(weights: Sequence[Weight], cast: Cast) -> Iterator[byte
     # The format allows no padding, so tensors are aligned by putting the widest dtypes first.
     named = zip(unique_names(weights), weights, strict=True)
     placed = dict(sorted(named, key=lambda item: -cast.type_of(item[1]).itemsize))
-    entries, offset = {}, 0
+    entries, offset = dict[str, Any](), 0
+    if notes := {name: json.dumps(n) for name, w in placed.items() if (n := _notes(w, cast))}:
+        entries["__metadata__"] = notes  # The format allows only text here.
     for name, weight in placed.items():
         dtype, end = cast.type_of(weight), offset + cast.size_of(weight)
-        kind = {"bool": "BOOL", "bfloat16": "BF16"}.get(dtype.name)
         entries[name] = {
-            "dtype": kind or f"{dtype.kind.upper()}{dtype.itemsize * 8}",
+            "dtype": safetensors_type(dtype),
             "shape": weight.stored.shape,
             "data_offsets": [offset, end],
         }
@@ -113,20 +127,55 @@ def _safetensors_content(weights: Sequence[Weight], cast: Cast) -> Iterator[byte
     yield from _data(placed.values(), cast)
 
 
-def _tfjs(weights: Sequence[Weight], cast: Cast) -> Files:
+def safetensors_type(dtype: np.dtype[Any]) -> str:
+    special = {"bool": "BOOL", "bfloat16": "BF16"}
+    return special.get(dtype.name) or f"{dtype.kind.upper()}{dtype.itemsize * 8}"
+
+
+def _tfjs(model: Model, cast: Cast) -> Files:
+    weights = model.weights
     count = max(1, -(-sum(map(cast.size_of, weights)) // _SHARD_BYTES))
     paths = [f"group1-shard{number + 1}of{count}.bin" for number in range(count)]
     for path, shard in zip(paths, _cut(_data(weights, cast), _SHARD_BYTES), strict=True):
         yield path, [shard]
     entries = []
     for name, weight in zip(unique_names(weights), weights, strict=True):
-        entry: dict[str, Any] = {"name": name, "shape": weight.stored.shape}
-        if (dtype := cast.type_of(weight).name) == "float16":
-            quantization = {"dtype": dtype, "original_dtype": "float32"}
-            entries.append(entry | {"dtype": "float32", "quantization": quantization})
+        entry: dict[str, Any] = {"name": name, "shape": weight.stored.shape, "dtype": "float32"}
+        if quantization := cast.quantization(weight):
+            entries.append(entry | {"quantization": quantization.as_json()})
+        elif (dtype := cast.type_of(weight).name) == "float16":
+            entries.append(entry | {"quantization": {"dtype": dtype, "original_dtype": "float32"}})
         else:
             entries.append(entry | {"dtype": dtype})
-    yield FORMATS["tfjs"].main, _json([{"paths": paths, "weights": entries}])
+    group = {"paths": paths, "weights": entries}
+    try:
+        if layers_model := model_json(model, group):
+            yield MODEL_JSON, _json(layers_model)
+    except ArchitectureError as error:
+        model.warnings.append(f"wrote the weights, but no {MODEL_JSON}: {error}.")
+    yield FORMATS["tfjs"].main, _json([group])
+
+
+def model_json(model: Model, group: dict[str, Any]) -> dict[str, Any] | None:
+    """What ``tf.loadLayersModel`` loads, over the shards of a manifest's ``group``.
+
+    None for a model without an architecture. Raises `ArchitectureError`.
+    """
+    if model.architecture_fault:
+        raise ArchitectureError(model.architecture_fault)
+    if not model.architecture:
+        return None
+    from shardwright.weights.tfjs import translator  # Other formats need not wait for its import.
+
+    translated = translator.translate(model.architecture, model.weights, model.matches)
+    model.warnings += translated.warnings
+    named = zip(group["weights"], translated.names, strict=True)
+    return {
+        "format": "layers-model",
+        "convertedBy": f"Shardwright {shardwright.__version__}",
+        "modelTopology": {"class_name": "Model", "config": translated.config},
+        "weightsManifest": [group | {"weights": [entry | {"name": name} for entry, name in named]}],
+    }
 
 
 def _cut(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
@@ -154,6 +203,7 @@ FORMATS: dict[FormatName, Format] = {
         "weights_manifest.json",
         subfolder="{}_tfjs",
         stale=re.compile(r"group1-shard[0-9]+of[0-9]+\.bin"),
+        optional=(MODEL_JSON,),
         nearest=_nearest_in_tfjs,
     ),
 }

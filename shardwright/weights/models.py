@@ -1,21 +1,45 @@
 """A model's weights, before any value is read."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardwright.core import wording
+from shardwright.weights.architecture import Architecture, Layer
 from shardwright.weights.hdf5 import Stored
 
 
-@dataclasses.dataclass(frozen=True)
+class Values(Protocol):
+    """A tensor in a file: one of Keras', or an export."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def length(self) -> int: ...
+
+    def blocks(self) -> Iterator[NDArray[Any]]:
+        """The values in C order, as short flat arrays."""
+
+
+@dataclasses.dataclass
 class Weight:
     layer_name: str
     weight_name: str
-    stored: Stored
+    stored: Values
     dtype: np.dtype[Any]
+    role: str | None = None
+    """What its layer calls it, such as ``kernel``, if the architecture is known."""
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind not in "biu"
 
 
 @dataclasses.dataclass
@@ -23,6 +47,11 @@ class Model:
     weights: list[Weight] = dataclasses.field(default_factory=list)
     """In the model's order."""
     warnings: list[str] = dataclasses.field(default_factory=list)
+    architecture: Architecture | None = None
+    architecture_fault: str | None = None
+    """Why the architecture that the file holds cannot be used."""
+    matches: dict[Layer, list[Weight]] = dataclasses.field(default_factory=dict)
+    """The weights of the architecture's layers."""
     _known: set[str] = dataclasses.field(default_factory=set)
 
     def add(self, layer_name: str, weight_name: str, stored: Stored) -> None:

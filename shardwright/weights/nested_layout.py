@@ -5,13 +5,12 @@ its attributes: objects, or lists of objects. An item of a list is named after i
 counter, as in ``layers/dense_1``.
 """
 
-import collections
 import dataclasses
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from shardwright.core import wording
+from shardwright.weights.architecture import Layer
 from shardwright.weights.hdf5 import File, Stored, text
 from shardwright.weights.models import Model
 
@@ -52,12 +51,13 @@ class _Node:
             yield from member.below()
 
 
-def find(files: Sequence[File], config: Any = None) -> Model:
-    """The model in ``files``, its shards. ``config`` supplies layer names that the files lack."""
+def find(files: Sequence[File], saved: Layer | None = None) -> Model:
+    """The model in ``files``, its shards. Its ``saved`` config has names that the files lack."""
     root = _Node()
     for file in files:
         _merge(file, root)
-    _name_from(config, root)
+    if saved:
+        _name_from(saved, root)
     model, guessed = Model(), list[str]()
     _collect(root, [], root.name or "model", 0, model, guessed)
     if guessed:
@@ -92,26 +92,14 @@ def _merge(file: File, root: _Node) -> None:
             raise file.error(f"{path} is stored twice")
 
 
-def _name_from(config: Any, node: _Node) -> None:
-    """Gives names to a model and its layers, by making each layer's key as Keras does."""
+def _name_from(layer: Layer, node: _Node) -> None:
+    """Gives names to a model and its layers."""
+    if isinstance(name := layer.options.get("name"), str):
+        node.name = node.name or name
     saved = next((node.members[key] for key in _LAYER_LISTS if key in node.members), _Node())
-    match config:
-        case {"config": {"name": str(name)}}:
-            node.name = node.name or name
-    match config:
-        case {"config": {"layers": list(layers)}}:
-            counts = collections.Counter[str]()
-            for layer in layers:
-                kind = _snake_case(str(layer.get("class_name")) if isinstance(layer, dict) else "")
-                key = f"{kind}_{counts[kind]}" if counts[kind] else kind
-                counts[kind] += 1
-                if key in saved.members:
-                    _name_from(layer, saved.members[key])
-
-
-def _snake_case(class_name: str) -> str:
-    name = re.sub(r"\W+", "", class_name.rpartition(">")[2])
-    return re.sub("([a-z])([A-Z])", r"\1_\2", re.sub("(.)([A-Z][a-z]+)", r"\1_\2", name)).lower()
+    for group, member in layer.members.items():
+        if group.startswith("layers/") and (key := group.removeprefix("layers/")) in saved.members:
+            _name_from(member, saved.members[key])
 
 
 def _collect(

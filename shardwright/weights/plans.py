@@ -5,20 +5,19 @@ import dataclasses
 import os
 import re
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import xxhash
 
 from shardwright.core.chunk import InputFile
 from shardwright.core.errors import UsageError
 from shardwright.storage import folders
-from shardwright.storage.folders import Folder
 from shardwright.weights import sources
 from shardwright.weights.formats import FORMATS
 from shardwright.weights.settings import Dtype, FormatName, WeightsSettings
+from shardwright.weights.sources import FolderAt
 
 SUFFIXES = (".h5", ".hdf5", ".keras", ".weights.json")
-FolderAt = Callable[[str], Folder]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +31,7 @@ class Export:
     format: FormatName
     dtype: Dtype
     run: str
+    architecture: str | None = None
 
     @property
     def main(self) -> str:
@@ -45,40 +45,41 @@ class Export:
 
     def named(self, pattern: str) -> str:
         """A file name: ``pattern`` with the model's name in place of ``{}``."""
-        return pattern.format(_stem(self.source))
+        return pattern.format(stem(self.source))
 
 
 def plan(
     inputs: Sequence[InputFile], settings: WeightsSettings, folder_at: FolderAt
 ) -> list[Export]:
     """One export for each input, except for shards whose index is an input too."""
+    architecture = settings.architecture and folders.absolute(settings.architecture)
+    if architecture:
+        sources.read_architecture(architecture, folder_at)  # A bad one is refused before any work.
     shards = {file.path: _shards_of(file.path, folder_at) for file in inputs}
     in_an_index = {path for sizes in shards.values() for path in sizes}
     run, exports = uuid.uuid4().hex, []
     for file in inputs:
         if shards[file.path] or file.path not in in_an_index:
             parent = folders.absolute(settings.output or file.path.rpartition("/")[0] or "/")
-            subfolder = FORMATS[settings.format].subfolder.format(_stem(file.path))
+            subfolder = FORMATS[settings.format].subfolder.format(stem(file.path))
             destination = f"{parent.rstrip('/')}/{subfolder}" if subfolder else parent
             size = file.size + sum(shards[file.path].values())
-            exports.append(
-                Export(file.path, size, destination, settings.format, settings.dtype, run)
-            )
+            options = settings.format, settings.dtype, run, architecture
+            exports.append(Export(file.path, size, destination, *options))
     _refuse_clashes(exports)
     return exports
 
 
-def _stem(path: str) -> str:
+def stem(path: str) -> str:
     name = path.rpartition("/")[2]
     return re.sub(r"(?<=.)(\.weights\.(h5|json)|\.[^.]*)$", "", name, count=1, flags=re.IGNORECASE)
 
 
 def _shards_of(path: str, folder_at: FolderAt) -> dict[str, int]:
     """The shards that a JSON index lists, as sizes by path. Its export reports a bad index."""
-    parent, _, name = path.rpartition("/")
-    if name.lower().endswith(".json"):
+    if path.lower().endswith(".json"):
         with contextlib.suppress(OSError):
-            folder = folder_at(parent or "/")
+            folder, name = sources.place(path, folder_at)
             names, sizes = sources.shards_listed(folder, name), folder.list()
             return {folder.path(shard): sizes.get(shard, 0) for shard in names}
     return {}
@@ -90,12 +91,12 @@ def _place(path: str) -> str:
 
 
 def _refuse_clashes(exports: Sequence[Export]) -> None:
-    inputs = {_place(export.source) for export in exports}
+    inputs = {_place(path) for job in exports for path in (job.source, job.architecture) if path}
     writers: dict[str, Export] = {}
     for export in exports:
-        output = f"{export.destination.rstrip('/')}/{export.main}"
-        if _place(output) in inputs:
-            raise UsageError(f"{output} is an input and would be replaced. Name another -o.")
+        for name in *FORMATS[export.format].optional, export.main:
+            if _place(output := f"{export.destination.rstrip('/')}/{name}") in inputs:
+                raise UsageError(f"{output} is an input and would be replaced. Name another -o.")
         if (other := writers.setdefault(_place(output), export)) is not export:
             raise UsageError(
                 f"{other.source} and {export.source} would both write {output}. "

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from shardwright.core.options import ANY_CASE, ONE_OR_MORE, Location, Settings, option
 
-Dtype = Literal["float32", "float16", "keep"]
+Dtype = Literal["float32", "float16", "uint8", "keep"]
 FormatName = Literal["buffer", "safetensors", "tfjs"]
 
 
@@ -21,7 +21,12 @@ class WeightsSettings(Settings):
         "buffer", "buffer|safetensors|tfjs", "what to write"
     )
     dtype: Annotated[Dtype, ANY_CASE] = option(
-        "float32", "float32|float16|keep", "cast every tensor to this type, or keep its own"
+        "float32",
+        "float32|float16|uint8|keep",
+        "cast every tensor to this type, quantize it to uint8, or keep its own",
+    )
+    architecture: Location | None = option(
+        None, "FILE", "what model.to_json() gives, for a file that holds only weights"
     )
     workers: int | None = option(
         None, "N", "local worker processes, one a file at most (default: every core)", ge=1, le=1024

@@ -1,6 +1,7 @@
 """Opens a model, whether it is one HDF5 file, a ``.keras`` archive or an index of shards."""
 
 import contextlib
+import dataclasses
 import json
 import lzma
 import re
@@ -8,14 +9,25 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from shardwright.core import wording
-from shardwright.core.errors import ShardwrightError
-from shardwright.storage.folders import Folder, is_remote
-from shardwright.weights import hdf5, hdf5_process, listed_layouts, nested_layout
+from shardwright.core.errors import ShardwrightError, UsageError
+from shardwright.storage.folders import Folder, absolute, is_remote
+from shardwright.weights import (
+    hdf5,
+    hdf5_process,
+    listed_layouts,
+    matching,
+    nested_layout,
+    omissions,
+    roles,
+)
+from shardwright.weights.architecture import Architecture, ArchitectureError, parse
 from shardwright.weights.models import Model
+
+FolderAt = Callable[[str], Folder]
 
 MAX_JSON_BYTES = 32 * 10**6
 # All of a model's shards are open at the same time.
@@ -23,52 +35,140 @@ MAX_SHARDS = 200
 # Guards against zip bombs. Keras does not compress its archives, and real weights shrink only to
 # about nine tenths.
 MAX_UNPACKING_RATIO = 200
-_WEIGHTS_MEMBER, _CONFIG_MEMBER = "model.weights.h5", "config.json"
+_WEIGHTS_MEMBER = "model.weights.h5"
 _ZIP_ERRORS = (zipfile.BadZipFile, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError)
 _COPY = 1024 * 1024
+_ONE_SHARD = "this is one shard of a model. For all of it, name {}."
+_TOO_LARGE = f"it has more than {wording.size(MAX_JSON_BYTES)}, which is the limit"
+
+
+@dataclasses.dataclass
+class _Contents:
+    """What a model's file holds. Its config and the version of Keras are as they were saved."""
+
+    files: list[hdf5.File] = dataclasses.field(default_factory=list)
+    config: str | bytes | None = None
+    is_config_too_large: bool = False
+    keras_version: str | None = None
+    backend: str | None = None
+    assets: list[str] = dataclasses.field(default_factory=list)
 
 
 @contextlib.contextmanager
-def opened(folder: Folder, name: str) -> Iterator[Model]:
-    """Opens a model, detecting its format from the content. Read it inside the ``with`` block."""
-    location = folder.path(name)
+def opened(folder: Folder, name: str, architecture: Architecture | None = None) -> Iterator[Model]:
+    """Opens a model, detecting its format from the content. Read it inside the ``with`` block.
+
+    ``architecture`` takes the place of the file's own, but changes no names.
+    """
     with contextlib.ExitStack() as stack:
-        stream = _seekable(folder, name, stack)
-        library = stack.enter_context(hdf5_process.borrowed())
-        head = stream.read(64)
-        stream.seek(0)
-        config = None
-        if head.startswith(b"version https://git-lfs"):
-            raise ShardwrightError(f"{location}: a Git LFS pointer, not HDF5. Run git lfs pull.")
-        if head.startswith(b"PK"):
-            stream, config = _unpack(stream, location, stack)
-            files = [hdf5.File(stream.fileno(), location, library)]
-        elif head.lstrip().startswith(b"{") or (name.endswith(".json") and b"HDF" not in head):
-            files = _shards(folder, _json(stream, location), location, library, stack)
-        else:
-            files = [hdf5.File(stream.fileno(), location, library)]
-        model = listed_layouts.find(files[0]) or nested_layout.find(files, config)
-        model.warn_of_others(stored for file in files for stored in file.tensors.values())
-        if not model.weights:
-            raise ShardwrightError(
-                f"{location}: holds no Keras weights. "
-                "Name a file that model.save() or model.save_weights() wrote for a built model."
-            )
-        if (index := _index_of(name)) and index in folder.list():
-            model.warnings.append(f"this is one shard of a model. For all of it, name {index}.")
+        contents = _contents(folder, name, stack)
+        index = _index_beside(folder, name)
+        try:
+            model = _model(contents, folder.path(name), architecture)
+        except ShardwrightError:
+            if index:  # It starts in the middle of a layer, or has only the optimizer.
+                raise ShardwrightError(f"{folder.path(name)}: {_ONE_SHARD.format(index)}") from None
+            raise
+        if index:
+            model.warnings.append(_ONE_SHARD.format(index))
         yield model
 
 
-def _index_of(name: str) -> str | None:
+def place(location: str, folder_at: FolderAt) -> tuple[Folder, str]:
+    """A file's folder and its name there."""
+    parent, _, name = absolute(location).rpartition("/")
+    return folder_at(parent or "/"), name
+
+
+def read_architecture(location: str, folder_at: FolderAt) -> Architecture:
+    """The file that ``--architecture`` names."""
+    folder, name = place(location, folder_at)
+    advice = "Give --architecture the text of model.to_json()."
+    try:
+        with folder.open(name) as stream:
+            return parse(_config(stream.read(MAX_JSON_BYTES + 1)))
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        raise UsageError(f"{location}: no such file. {advice}") from None
+    except ArchitectureError as error:
+        raise ShardwrightError(f"{location}: not an architecture: {error}. {advice}") from None
+
+
+def _contents(folder: Folder, name: str, stack: contextlib.ExitStack) -> _Contents:
+    location, contents = folder.path(name), _Contents()
+    stream = _seekable(folder, name, stack)
+    library = stack.enter_context(hdf5_process.borrowed())
+    head = stream.read(64)
+    stream.seek(0)
+    if head.startswith(b"version https://git-lfs"):
+        raise ShardwrightError(f"{location}: a Git LFS pointer, not HDF5. Run git lfs pull.")
+    if head.startswith(b"PK"):
+        stream = _unpack(stream, location, contents, stack)
+        contents.files = [hdf5.File(stream.fileno(), location, library)]
+    elif head.lstrip().startswith(b"{") or (name.endswith(".json") and b"HDF" not in head):
+        contents.files = _shards(folder, load_json(stream, location), location, library, stack)
+    else:
+        contents.files = [file := hdf5.File(stream.fileno(), location, library)]
+        contents.config, contents.keras_version, contents.backend = (
+            None if (value := file.attribute("", name)) is None else hdf5.text(value)
+            for name in ("model_config", "keras_version", "backend")
+        )
+    return contents
+
+
+def _model(contents: _Contents, location: str, given: Architecture | None) -> Model:
+    files, own, fault = contents.files, None, None
+    try:
+        if contents.is_config_too_large:
+            raise ArchitectureError(_TOO_LARGE)
+        if contents.config is not None:
+            own = parse(_config(contents.config), contents.keras_version, contents.backend)
+    except ArchitectureError as error:
+        fault = f"its config cannot be read: {error}"
+    listed = listed_layouts.find(files[0])
+    model = listed or nested_layout.find(files, own.model if own else None)
+    model.warn_of_others(stored for file in files for stored in file.tensors.values())
+    if not model.weights:
+        raise ShardwrightError(
+            f"{location}: holds no Keras weights. "
+            "Name a file that model.save() or model.save_weights() wrote for a built model."
+        )
+    if given and contents.backend:
+        given = dataclasses.replace(given, backend=contents.backend)
+    model.architecture, model.architecture_fault = given or own, None if given else fault
+    if model.architecture:
+        match = matching.in_listed_layout if listed else matching.in_nested_layout
+        model.matches = match(model.architecture.model, model.weights)
+    for layer, weights in model.matches.items():
+        for role, weight in zip(roles.of(layer), weights, strict=True):
+            weight.role = role.name
+    if given and not model.matches:
+        model.warnings.append("no layer of --architecture has any of these weights.")
+    groups = (group for file in files for group in file.groups)
+    model.warnings += omissions.warnings(model.architecture, groups, contents.assets)
+    return model
+
+
+def _config(text: str | bytes) -> Any:
+    if len(text) > MAX_JSON_BYTES:
+        raise ArchitectureError(_TOO_LARGE)
+    try:
+        config = json.loads(text)
+        # to_json() gives text, which json.dump then wraps once more.
+        return json.loads(config) if isinstance(config, str) else config
+    except (ValueError, RecursionError):
+        raise ArchitectureError("it is not valid JSON") from None
+
+
+def _index_beside(folder: Folder, name: str) -> str | None:
     """The name of the index, if ``name`` is like those that Keras gives to shards."""
     shard = re.fullmatch(r"(.*)_[0-9]{5}\.weights\.h5", name, re.DOTALL)
-    return f"{shard[1]}.weights.json" if shard else None
+    return index if shard and (index := f"{shard[1]}.weights.json") in folder.list() else None
 
 
 def shards_listed(folder: Folder, name: str) -> list[str]:
     """The names in the index ``name``. Empty if it is not a sound index."""
     with contextlib.suppress(ShardwrightError), folder.open(name) as stream:
-        return list(_groups_by_shard(_json(stream, name), name))
+        return list(_groups_by_shard(load_json(stream, name), name))
     return []
 
 
@@ -85,7 +185,7 @@ def _copied(stream: IO[bytes], stack: contextlib.ExitStack) -> IO[bytes]:
     return copy
 
 
-def _json(stream: IO[bytes], location: str) -> Any:
+def load_json(stream: IO[bytes], location: str) -> Any:
     if len(content := stream.read(MAX_JSON_BYTES + 1)) > MAX_JSON_BYTES:
         limit = wording.size(MAX_JSON_BYTES)
         raise ShardwrightError(f"{location}: JSON of more than {limit}, which is the limit.")
@@ -97,8 +197,10 @@ def _json(stream: IO[bytes], location: str) -> Any:
         ) from None
 
 
-def _unpack(stream: IO[bytes], location: str, stack: contextlib.ExitStack) -> tuple[IO[bytes], Any]:
-    """The weights and the config. Reading a member to its end also tests its checksum."""
+def _unpack(
+    stream: IO[bytes], location: str, contents: _Contents, stack: contextlib.ExitStack
+) -> IO[bytes]:
+    """Gives the weights, and notes the rest. Reading a member to its end tests its checksum."""
     try:
         with zipfile.ZipFile(stream) as archive:
             members = {member.filename: member for member in archive.infolist()}
@@ -112,13 +214,20 @@ def _unpack(stream: IO[bytes], location: str, stack: contextlib.ExitStack) -> tu
                     f"{location}: unpacks to more than {MAX_UNPACKING_RATIO} times its size, "
                     f"which is the limit. Unzip it, and name its {_WEIGHTS_MEMBER}."
                 )
-            config = None
-            # A config can be huge, with a vocabulary in it, and is wanted only for names.
-            if _CONFIG_MEMBER in members and members[_CONFIG_MEMBER].file_size <= MAX_JSON_BYTES:
-                with archive.open(_CONFIG_MEMBER) as member:
-                    config = _json(member, f"{location}, {_CONFIG_MEMBER}")
+            if config := members.get("config.json"):  # It can be huge, with a vocabulary in it.
+                contents.is_config_too_large = config.file_size > MAX_JSON_BYTES
+                contents.config = None if contents.is_config_too_large else archive.read(config)
+            if "metadata.json" in members:
+                with archive.open("metadata.json") as member:
+                    version = re.search(rb'"keras_version": *"([ -!#-~]+)"', member.read(_COPY))
+                contents.keras_version = version[1].decode() if version else None
+            contents.assets = [
+                name
+                for name, member in members.items()
+                if name.startswith("assets") and member.file_size
+            ]
             with archive.open(weights) as member:
-                return _copied(member, stack), config
+                return _copied(member, stack)
     except _ZIP_ERRORS as error:
         raise ShardwrightError(
             f"{location}: the archive is damaged or cut short ({error}). Copy or save it again."

@@ -9,7 +9,8 @@ from pathlib import Path
 from shardwright.core.errors import ShardwrightError, lost_job
 from shardwright.storage.folders import is_remote
 from shardwright.weights.exporting import Outcome
-from shardwright.weights.plans import Export, FolderAt
+from shardwright.weights.plans import Export
+from shardwright.weights.sources import FolderAt
 
 
 def _report(job: Export) -> str:

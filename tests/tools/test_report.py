@@ -1,10 +1,7 @@
 """The report, as headless Chromium shows it."""
 
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 import shardwright
 from pipelines import cli
@@ -14,15 +11,6 @@ from shardwright.tools.report import charts, histograms, samples
 from tests.helpers import picture, product, write_dump
 
 MARKUP = "\"><img src=x onerror=alert(1)><b id='own'>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    offline = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=offline)
 
 
 @pytest.fixture

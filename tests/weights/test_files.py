@@ -7,6 +7,11 @@ import zipfile
 import h5py
 import numpy as np
 
+from shardwright.sources import inputs
+from shardwright.storage import Storage
+from shardwright.weights import exporting, plans
+from shardwright.weights.settings import WeightsSettings
+
 
 def ramp(*shape, start=0, dtype="float32"):
     return np.arange(start, start + np.prod(shape, dtype=int)).reshape(shape).astype(dtype)
@@ -53,6 +58,13 @@ def write_sharded(folder):
     index = {"metadata": {"total_size": 20.0}, "weight_map": {"/layers/dense/vars": names}}
     (folder / "m.weights.json").write_text(json.dumps(index, indent=4))
     return folder / "m.weights.json"
+
+
+def export_directly(path, **options):
+    """One export without a pipeline, which is quicker."""
+    settings, storage = WeightsSettings(inputs=path, **options), Storage()
+    [job] = plans.plan(inputs.match([str(path)], (), storage), settings, storage.folder)
+    return exporting.export(job, storage.folder)
 
 
 def read_buffer(folder, stem="model"):
