@@ -1,5 +1,7 @@
 """Files that Keras itself saves, against its own ``get_weights()``."""
 
+import re
+
 import h5py
 import keras
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from keras import layers
 
 from shardwright import weights
+from tests.weights.test_files import export_directly
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "error::shardwright.weights.WeightsWarning"
@@ -104,3 +107,49 @@ def test_a_subclass_leaves_out_its_own_optimizer_and_owns_up_to_its_order(tmp_pa
     assert [t.layer_name for t in tensors] == ["second", "second", "first", "first"]
     expected = [*model.decoder.get_weights(), *model.encoder.get_weights()]
     assert bits(t.values for t in tensors) == bits(expected)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_roles_are_keras_own_names_for_its_variables(tmp_path, mixed, name):
+    (described := tmp_path / "architecture.json").write_text(mixed.to_json())
+    given = described if ".weights." in name else None
+    found = [tensor.role for tensor in weights.read(saved(mixed, tmp_path / name), "keep", given)]
+    assert found == [None if w.name == "temperature" else w.name for w in mixed.weights]
+
+
+@pytest.mark.parametrize("format", ["buffer", "safetensors"])
+def test_an_export_has_roles_beside_its_names(tmp_path, format):
+    model = keras.Sequential([keras.Input((3,)), layers.BatchNormalization(scale=False, name="n")])
+    *_, main = export_directly(saved(model, tmp_path / "m.keras"), format=format).files
+    assert [(t.layer_name, t.weight_name, t.role) for t in weights.read(main)] == [
+        ("n", "vars/0", "beta"),
+        ("n", "vars/1", "moving_mean"),
+        ("n", "vars/2", "moving_variance"),
+    ]
+
+
+@pytest.mark.parametrize("name", NAMES[:3])
+def test_what_is_not_among_the_weights_is_named(tmp_path, name):
+    lookup = layers.IntegerLookup(vocabulary=[7, 8], name="integer_lookup")
+    scaling = layers.Normalization(mean=1, variance=2, name="scaling")
+    model = keras.Sequential(
+        [keras.Input((2,), dtype="int64"), lookup, layers.Embedding(3, 2), scaling]
+    )
+    with pytest.warns(weights.WeightsWarning) as caught:
+        assert len(list(weights.read(saved(model, tmp_path / name)))) == 1
+    told = [re.findall("left out (.*), which", str(each.message)) for each in caught]
+    expected = ["the vocabulary of integer_lookup", "the mean and variance of scaling"]
+    if ".weights." in name:
+        expected = ["the vocabulary of layers/integer_lookup"]
+    assert [what for found in told for what in found] == expected
+
+
+def test_verify_compares_the_architecture_too(tmp_path):
+    model = keras.Sequential([keras.Input((3,)), layers.Dense(2, activation="relu")])
+    (described := tmp_path / "architecture.json").write_text(model.to_json())
+    export_directly(saved(model, tmp_path / "m.weights.h5"), format="tfjs", architecture=described)
+    path = tmp_path / "m_tfjs" / "model.json"
+    assert weights.verify(path, architecture=described).problems == []
+    path.write_text(path.read_text().replace("relu", "tanh"))
+    assert "another modelTopology" in weights.verify(path, architecture=described).problems[0]
+    assert "model.json was not checked" in weights.verify(path).warnings[0]

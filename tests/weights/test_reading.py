@@ -279,6 +279,8 @@ def test_one_shard_is_not_taken_for_the_model(tmp_path):
     write_sharded(tmp_path)
     with pytest.warns(weights.WeightsWarning, match="For all of it, name m.weights.json"):
         assert values(tmp_path / "m_00000.weights.h5") == [0, 1, 2, 3]
+    in_a_layer = refusal(tmp_path / "m_00001.weights.h5")
+    assert in_a_layer.endswith("this is one shard of a model. For all of it, name m.weights.json.")
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ class GaussianNoise(Rule):
     stddev: float
 
 
-class ForTrainingOnly(Rule, extra="ignore"):
+class Identity(Rule, extra="ignore"):
     """A layer that TensorFlow.js lacks, and that gives its input back in a prediction."""
 
     is_random_in_training = True
@@ -251,9 +251,10 @@ RULES: dict[str, type[Rule]] = {
     **dict.fromkeys(
         (
             *("Identity", "ActivityRegularization", "SpatialDropout2D", "SpatialDropout3D"),
+            "Cast",  # To a float type, which some versions save for mixed precision.
             *("RandomFlip", "RandomRotation", "RandomZoom", "RandomTranslation"),
             *("RandomContrast", "RandomBrightness"),
         ),
-        ForTrainingOnly,
+        Identity,
     ),
 }

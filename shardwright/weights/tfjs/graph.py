@@ -43,6 +43,8 @@ class Tensor:
     """Stands for the mask of time steps that comes with it, if one does."""
     differs_where_masked: bool = False
     """Whether the two libraries give it different values at the masked steps."""
+    is_mask_in_doubt: bool = False
+    """Whether Keras may have dropped the mask on the way here."""
 
 
 class Graph:

@@ -5,9 +5,11 @@ recurrent layers. Beyond that, TensorFlow.js loses masks, or gives a layer some 
 """
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from shardwright.weights.architecture import Architecture
 from shardwright.weights.tfjs import basic_layers, sequence_layers
 from shardwright.weights.tfjs.graph import Node, Tensor
 from shardwright.weights.tfjs.rules import Rule, UnsupportedError, unsupported
@@ -42,18 +44,43 @@ def made_by(rule: Rule, tensor: Tensor) -> Mask | None:
     return None
 
 
-def follow(rule: Rule, inputs: Sequence[Tensor], outputs: list[Tensor]) -> list[Tensor]:
-    """The outputs of a call, with their masks."""
+def outlive_recurrent_layers(architecture: Architecture) -> bool:
+    """Whether a mask is known to do so in the Keras that saved the model.
+
+    From 3.16 on, recurrent layers and TimeDistributed drop it. ``to_json()`` names no version.
+    """
+    version = [int(part) for part in re.findall("[0-9]{1,9}", architecture.keras_version or "")]
+    has_operations = any(layer.kind in OPERATIONS for layer in architecture.model.walk())
+    return has_operations or [] < version < [3, 16]
+
+
+def follow(
+    rule: Rule, inputs: Sequence[Tensor], outputs: list[Tensor], outlives: bool
+) -> list[Tensor]:
+    """The outputs of a call, with their masks. ``outlives`` is `outlive_recurrent_layers`."""
     first = inputs[0]
     if not any(tensor.mask for tensor in inputs):
-        return [_masked(tensor, made_by(rule, first), False) for tensor in outputs]
-    if rule.mask == "used" and len(inputs) == 1:
-        return _of_recurrent(rule, first, outputs)
-    if rule.mask == "passed on" and len(first.shape) == 3 and _treats_steps_alone(rule):
-        return [_masked(outputs[0], first.mask, first.differs_where_masked)]
-    if rule.mask == "dropped" and not first.differs_where_masked:
+        return [dataclasses.replace(tensor, mask=made_by(rule, first)) for tensor in outputs]
+    differs, is_in_doubt = first.differs_where_masked, first.is_mask_in_doubt
+    if rule.mask == "dropped" and not differs:
         return outputs
-    raise UnsupportedError("on masked input")
+    if rule.mask == "used" and is_in_doubt:
+        raise UnsupportedError("after a layer that may drop the mask, as Keras does from 3.16 on")
+    if rule.mask == "used":
+        if not _gives_masked_steps(rule):
+            return outputs
+        # At a masked step TensorFlow.js repeats the last output, and Bidirectional gives zeros.
+        differs, is_in_doubt = isinstance(rule, sequence_layers.Bidirectional), not outlives
+    elif rule.mask == "passed on" and len(first.shape) == 3 and _treats_steps_alone(rule):
+        is_in_doubt |= isinstance(rule, sequence_layers.TimeDistributed) and not outlives
+    else:
+        raise UnsupportedError("on masked input")
+    return [
+        dataclasses.replace(
+            tensor, mask=first.mask, differs_where_masked=differs, is_mask_in_doubt=is_in_doubt
+        )
+        for tensor in outputs
+    ]
 
 
 def _treats_steps_alone(rule: Rule) -> bool:
@@ -64,18 +91,12 @@ def _treats_steps_alone(rule: Rule) -> bool:
     return True
 
 
-def _of_recurrent(rule: Any, given: Tensor, outputs: list[Tensor]) -> list[Tensor]:
-    """At a masked step TensorFlow.js repeats the last output, and Keras may give zeros."""
+def _gives_masked_steps(rule: Any) -> bool:
+    """Whether a recurrent layer's output has the steps of its masked input."""
     is_both_ways = isinstance(rule, sequence_layers.Bidirectional)
     layer: sequence_layers.SimpleRNN = rule.layer if is_both_ways else rule
     if layer.zero_output_for_mask and not is_both_ways:
         raise unsupported("zero_output_for_mask", True)
-    if not layer.return_sequences:
-        return outputs
-    if layer.return_state or (is_both_ways and layer.go_backwards):
+    if layer.return_sequences and (layer.return_state or (is_both_ways and layer.go_backwards)):
         raise UnsupportedError("on masked input")
-    return [_masked(tensor, given.mask, is_both_ways) for tensor in outputs]
-
-
-def _masked(tensor: Tensor, mask: Hashable, differs: bool) -> Tensor:
-    return dataclasses.replace(tensor, mask=mask, differs_where_masked=differs)
+    return layer.return_sequences

@@ -128,7 +128,8 @@ def with_bias(weights: dict[str, Shape], use_bias: bool, length: int) -> dict[st
 def _activation(value: Any, info: pydantic.ValidationInfo) -> Any:
     match value:
         case {"class_name": "function", "module": str(module), "config": str(name)}:
-            if module.partition(".")[0] in ("keras", "tensorflow"):  # Such as tf.nn.relu.
+            # Such as tf.nn.relu. In .h5, tf.nn.softmax comes without its module.
+            if module.partition(".")[0] in ("keras", "tensorflow") or name.endswith("softmax_v2"):
                 value = name
     value = _OTHER_NAMES.get(str(value), value)
     # Keras 3 has changed its slope from 1/5 to 1/6.

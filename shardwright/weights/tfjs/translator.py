@@ -56,7 +56,7 @@ def translate(
         raise ArchitectureError("it was saved with Theano, which mirrors a convolution's kernel")
     if not _is_plain_model(model):
         raise ArchitectureError(f"{model.kind} is a class of your own, whose code is not saved")
-    translator = _Translator(_rules_of(model, version), matches)
+    translator = _Translator(architecture, matches)
     config = translator.run(model)
     paths = [weight.stored.path for weight in weights]
     if strays := [path for path in paths if path not in translator.names]:
@@ -134,13 +134,14 @@ def _misfit(cause: str) -> ArchitectureError:
 
 
 class _Translator:
-    def __init__(self, rules: dict[Layer, Rule], matches: Matches) -> None:
-        self.rules = rules
+    def __init__(self, architecture: Architecture, matches: Matches) -> None:
+        self.rules = _rules_of(architecture.model, architecture.keras_version)
         self.names: dict[str, str] = {}
         """The name that each weight gets, by its path in the file."""
         self._matches, self._graph = matches, Graph()
         self._wiring = functools.cache(wiring.of)
-        self._has_masks = any(map(_makes_mask, rules.values()))
+        self._has_masks = any(map(_makes_mask, self.rules.values()))
+        self._masks_outlive = masks.outlive_recurrent_layers(architecture)
         self._calls = 0
         # By the path of its first weight: a layer, and what its first call has built it for.
         self._shared: dict[str, tuple[GraphLayer, object]] = {}
@@ -254,7 +255,8 @@ class _Translator:
         shapes = [tensor.shape for tensor in inputs]
         translation = rule.translate(shapes)
         added = self._added(layer, translation, rule.built_for(shapes), is_trainable)
-        return masks.follow(rule, inputs, self._graph.call(added, inputs, translation.outputs))
+        outputs = self._graph.call(added, inputs, translation.outputs)
+        return masks.follow(rule, inputs, outputs, self._masks_outlive)
 
     def _check_nested(self, model: Layer, given: Any, inputs: Sequence[Tensor]) -> None:
         """Keras fits what it is given to a model's inputs by name and by rank. That is not done."""

@@ -64,6 +64,22 @@ def test_the_hard_sigmoid_of_keras_2(tmp_path, in_node):
         assert_same(in_node(exported(path, **options)[0], batches), in_keras(model, batches))
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_mask_through_stacked_recurrent_layers(tmp_path, in_node, version):
+    keras = keras_of(version)
+    L = keras.layers
+    first = L.Bidirectional(L.LSTM(2, return_sequences=True))
+    stack = [L.Embedding(9, 3, mask_zero=True), first, L.TimeDistributed(L.Dense(2)), L.LSTM(2)]
+    model = randomized(branches(keras, (6,), stack, dtype="int32"))
+    model.save(tmp_path / "m.keras")
+    model_json, told = exported(tmp_path / "m.keras")
+    if first.supports_masking:
+        batches = random_batches(model)
+        assert_same(in_node(model_json, batches), in_keras(model, batches))
+    else:
+        assert "LSTM after a layer that may drop the mask" in told[0] and not model_json.exists()
+
+
 def test_sharded_weights_under_other_layer_names(tmp_path, in_node):
     model, again = (MODELS["nested"](keras_of(3)) for _ in range(2))
     randomized(model).save_weights(tmp_path / "m.weights.json", max_shard_size=100 / 2**30)

@@ -59,6 +59,8 @@ def activations(keras):
         *(L.ReLU(), L.ReLU(0.5), L.LeakyReLU(), L.LeakyReLU(0.1), L.ELU(), L.Softmax()),
         *(L.PReLU(), L.PReLU(shared_axes=[1])),
         *(L.GaussianNoise(1), L.GaussianDropout(0.5), L.SpatialDropout1D(0.5), L.Identity()),
+        [L.Reshape((2, 2, 3)), L.RandomRotation(0.3), L.RandomZoom(0.3), L.RandomContrast(0.5)],
+        [L.Reshape((2, 2, 3)), L.RandomTranslation(0.5, 0.5), L.RandomBrightness(0.5)],
     )
 
 
@@ -209,7 +211,6 @@ def masked_words(keras):
         [
             L.Embedding(9, 3, mask_zero=True),
             L.Dropout(0.1),
-            L.Bidirectional(L.LSTM(2, return_sequences=True)),
             *(L.Dense(3), L.LayerNormalization(), L.ReLU(), L.BatchNormalization()),
             L.Bidirectional(L.GRU(2, reset_after=False)),
         ],
@@ -222,7 +223,7 @@ def masked_words(keras):
 @model
 def masked_steps(keras):
     L = keras.layers
-    inner = keras.Sequential([L.LSTM(2, return_sequences=True), L.Activation("tanh")])
+    inner = keras.Sequential([L.Dense(2), L.Activation("tanh")])
     last = L.SimpleRNN(2, return_sequences=True)
     return keras.Sequential([keras.Input((6, 2)), L.Masking(), inner, last])
 
