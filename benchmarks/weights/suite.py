@@ -1,9 +1,16 @@
-"""Gives both contenders the same model, and checks that their buffers hold the same bytes."""
+"""Gives the contenders the same model, and checks that they write the same bytes.
+
+With ``tensorflowjs_converter`` on the PATH, it also times the export for TensorFlow.js.
+"""
 
 import gzip
 import hashlib
+import io
+import json
+import math
 import shutil
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -21,6 +28,7 @@ def draw(model: Path, scale: float) -> int:
     shape = (max(1, round(BYTES * scale / TENSORS / 4 / _COLUMNS)), _COLUMNS)
     random = np.random.default_rng(0)
     with h5py.File(model, "w") as file:
+        file.attrs.update(keras_version="2.15.0", backend="tensorflow")
         file.attrs["layer_names"] = layers = [f"dense_{number}" for number in range(TENSORS)]
         for layer in layers:
             group = file.create_group(layer)
@@ -53,3 +61,29 @@ def run(bench: Bench) -> None:
         f"\nOur buffer is {size / 1e6:.1f} MB and the usual one {usual_size / 1e6:.1f} MB: "
         f"a size ratio of {size / usual_size:.4f}"
     )
+    if converter := shutil.which("tensorflowjs_converter"):
+        against_the_converter(converter, model, output)
+
+
+def against_the_converter(converter: str, model: Path, output: Path) -> None:
+    command = [converter, "--input_format=keras", str(model), str(output / "official")]
+    official = measure("(c) tensorflowjs_converter", command)
+    command = [SHARDWRIGHT, "weights", str(model), "--format=tfjs", "-o", str(output)]
+    ours = measure("(d) Shardwright", command)
+    theirs = json.loads((output / "official/model.json").read_text())["weightsManifest"]
+    own = json.loads((output / "model_tfjs/weights_manifest.json").read_text())
+    if digests(theirs, output / "official") != digests(own, output / "model_tfjs"):
+        raise SystemExit("the contenders wrote different shards")
+    quantized = measure("(e) with --dtype uint8", [*command, "--dtype=uint8"])
+    shutil.rmtree(output)
+    print_table("The same model, for TensorFlow.js", [official, ours, quantized], ours=ours)
+
+
+def digests(manifest: list[dict[str, Any]], folder: Path) -> dict[str, bytes]:
+    """Of each float32 tensor, by name, since the converter has an order of its own."""
+    [group] = manifest
+    shards = io.BytesIO(b"".join((folder / path).read_bytes() for path in group["paths"]))
+    return {
+        entry["name"]: hashlib.sha256(shards.read(4 * math.prod(entry["shape"]))).digest()
+        for entry in group["weights"]
+    }

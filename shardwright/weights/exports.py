@@ -9,7 +9,6 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import IO, Annotated, Any, Literal
 
-import ml_dtypes
 import numpy as np
 import pydantic
 from numpy.typing import NDArray
@@ -17,15 +16,12 @@ from numpy.typing import NDArray
 from shardwright.core.errors import ShardwrightError
 from shardwright.storage.folders import Folder, is_remote
 from shardwright.tfrecord import compression
-from shardwright.weights import formats, hdf5, sources
+from shardwright.weights import dtypes, formats, hdf5, sources
 from shardwright.weights.formats import FORMATS
 from shardwright.weights.quantization import Quantization
 from shardwright.weights.settings import FormatName
 
-_TYPES: dict[str, np.dtype[Any]] = {
-    dtype.name: dtype for dtype in map(np.dtype, [*"?bBhHiIqQefd", ml_dtypes.bfloat16])
-}
-_SAFETENSORS_TYPES = {formats.safetensors_type(dtype): name for name, dtype in _TYPES.items()}
+_SAFETENSORS_TYPES = {code: name for name, code in dtypes.SAFETENSORS.items()}
 # Deflate cannot pack more than this many bytes into one.
 _BEST_RATIO = 1032
 _PIECE = 1024 * 1024
@@ -64,7 +60,7 @@ class Entry(pydantic.BaseModel):
     layer_name: str
     weight_name: str
     shape: Annotated[tuple[pydantic.NonNegativeInt, ...], pydantic.Field(max_length=32)]
-    type: Annotated[np.dtype[Any], pydantic.PlainValidator(_TYPES.__getitem__)]
+    type: Annotated[np.dtype[Any], pydantic.PlainValidator(dtypes.named)]
     role: str | None = None
     quantization: _Range | None = None
     offset: int | None = None

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 import shardwright
-from shardwright.tfrecord.compression import Compressor
+from shardwright.weights import dtypes
 from shardwright.weights.architecture import ArchitectureError
 from shardwright.weights.casting import Cast, Nearest
+from shardwright.weights.gzipping import gzipped
 from shardwright.weights.models import Model, Weight
 from shardwright.weights.settings import FormatName
 
@@ -76,7 +77,7 @@ def _notes(weight: Weight, cast: Cast) -> dict[str, Any]:
 
 
 def _buffer(model: Model, cast: Cast) -> Files:
-    yield BUFFER, _gzipped(_data(model.weights, cast))
+    yield BUFFER, gzipped(_data(model.weights, cast))
     entries, offset = [], 0
     for weight in model.weights:
         entries.append(
@@ -95,12 +96,6 @@ def _buffer(model: Model, cast: Cast) -> Files:
     yield FORMATS["buffer"].main, _json(entries)
 
 
-def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = Compressor("gzip")
-    yield from map(compressor.compress, pieces)
-    yield compressor.flush()
-
-
 def _safetensors(model: Model, cast: Cast) -> Files:
     yield FORMATS["safetensors"].main, _safetensors_content(model.weights, cast)
 
@@ -116,7 +111,7 @@ def _safetensors_content(weights: Sequence[Weight], cast: Cast) -> Iterator[byte
     for name, weight in placed.items():
         dtype, end = cast.type_of(weight), offset + cast.size_of(weight)
         entries[name] = {
-            "dtype": safetensors_type(dtype),
+            "dtype": dtypes.SAFETENSORS[dtype.name],
             "shape": weight.stored.shape,
             "data_offsets": [offset, end],
         }
@@ -125,11 +120,6 @@ def _safetensors_content(weights: Sequence[Weight], cast: Cast) -> Iterator[byte
     header += b" " * (-len(header) % 8)
     yield struct.pack("<Q", len(header)) + header
     yield from _data(placed.values(), cast)
-
-
-def safetensors_type(dtype: np.dtype[Any]) -> str:
-    special = {"bool": "BOOL", "bfloat16": "BF16"}
-    return special.get(dtype.name) or f"{dtype.kind.upper()}{dtype.itemsize * 8}"
 
 
 def _tfjs(model: Model, cast: Cast) -> Files:

@@ -8,13 +8,12 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from shardwright.core import progress, wording
 from shardwright.core.errors import ShardwrightError
-from shardwright.weights import link_order
+from shardwright.weights import dtypes, link_order
 from shardwright.weights.hdf5_process import LibraryError, Process
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ MAX_OBJECTS = 200_000
 MAX_TENSOR_BYTES = 64 * 10**9
 # Values that are read, cast and written at a time: few enough to stay in the processor's cache.
 BLOCK = 256 * 1024
-_BFLOAT16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
 _LINKS = {
     # A soft link's target can itself lead through a link to another file.
     "soft link": "is a soft link, which is not followed",
@@ -77,7 +75,7 @@ class Stored:
             values = self.file.ask("values", self.key, slab, length * dtype.itemsize).reshape(-1)
             progress.advance(values.nbytes)
             if values.dtype.kind == "V":
-                values = values.view(_BFLOAT16)
+                values = values.view(self.dtype)
             # Copies, since a view would keep this slab in memory beside the next.
             for start in range(0, values.size, BLOCK):
                 yield values[start : start + BLOCK].copy()
@@ -173,7 +171,7 @@ def text(name: bytes | str) -> str:
 
 def _number_type(dtype: np.dtype[Any]) -> np.dtype[Any] | None:
     if dtype.kind == "V" and dtype.itemsize == 2:
-        return _BFLOAT16  # HDF5 has no such type, so Keras stores it as two opaque bytes.
+        return dtypes.named("bfloat16")  # HDF5 lacks it, so Keras stores two opaque bytes.
     is_real = dtype.kind in "biuf" and dtype.itemsize <= 8
     return dtype.newbyteorder("=") if is_real else None
 

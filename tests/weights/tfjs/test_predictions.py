@@ -56,6 +56,18 @@ def test_what_only_keras_3_has(tmp_path, in_node):
         assert_same(in_node(exported(path, **options)[0], batches), in_keras(model, batches))
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_augmentation_is_left_out(tmp_path, in_node, version):
+    keras = keras_of(version)
+    L = keras.layers
+    moving = [L.RandomFlip(), L.RandomRotation(0.3), L.RandomZoom(0.3), L.RandomTranslation(0.5, 0)]
+    lighting = keras.Sequential([L.RandomContrast(0.5), L.RandomBrightness(0.5)])
+    model = randomized(branches(keras, (4, 4, 3), [*moving, lighting, L.Dense(2)]))
+    model.save(tmp_path / "m.keras")
+    batches = random_batches(model)
+    assert_same(in_node(exported(tmp_path / "m.keras")[0], batches), in_keras(model, batches))
+
+
 def test_the_hard_sigmoid_of_keras_2(tmp_path, in_node):
     keras = keras_of(2)
     model = branches(keras, (4, 2), keras.layers.LSTM(2, recurrent_activation="hard_sigmoid"))

@@ -59,8 +59,6 @@ def activations(keras):
         *(L.ReLU(), L.ReLU(0.5), L.LeakyReLU(), L.LeakyReLU(0.1), L.ELU(), L.Softmax()),
         *(L.PReLU(), L.PReLU(shared_axes=[1])),
         *(L.GaussianNoise(1), L.GaussianDropout(0.5), L.SpatialDropout1D(0.5), L.Identity()),
-        [L.Reshape((2, 2, 3)), L.RandomRotation(0.3), L.RandomZoom(0.3), L.RandomContrast(0.5)],
-        [L.Reshape((2, 2, 3)), L.RandomTranslation(0.5, 0.5), L.RandomBrightness(0.5)],
     )
 
 
