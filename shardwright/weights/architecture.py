@@ -54,6 +54,11 @@ class Architecture:
     keras_version: str | None
     backend: str | None
 
+    @property
+    def version(self) -> list[int]:
+        """The numbers in ``keras_version``. Empty if the config came without one."""
+        return [int(part) for part in re.findall("[0-9]{1,9}", self.keras_version or "")]
+
 
 def parse(
     config: Any, keras_version: str | None = None, backend: str | None = None

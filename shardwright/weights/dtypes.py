@@ -22,4 +22,5 @@ def named(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes  # Only here, since the import takes half a second.
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype

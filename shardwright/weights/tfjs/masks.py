@@ -5,7 +5,6 @@ recurrent layers. Beyond that, TensorFlow.js loses masks, or gives a layer some 
 """
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -49,9 +48,8 @@ def outlive_recurrent_layers(architecture: Architecture) -> bool:
 
     From 3.16 on, recurrent layers and TimeDistributed drop it. ``to_json()`` names no version.
     """
-    version = [int(part) for part in re.findall("[0-9]{1,9}", architecture.keras_version or "")]
     has_operations = any(layer.kind in OPERATIONS for layer in architecture.model.walk())
-    return has_operations or [] < version < [3, 16]
+    return has_operations or [] < architecture.version < [3, 16]
 
 
 def follow(

@@ -61,12 +61,15 @@ def translate(
     paths = [weight.stored.path for weight in weights]
     if strays := [path for path in paths if path not in translator.names]:
         raise _misfit(f"no layer has {wording.some(strays)}")
-    policies = sorted({str(roles.policy_of(layer)) for layer in translator.rules})
-    warnings = [
-        f"TensorFlow.js computes in float32, so its results differ by rounding from {policy}'s."
-        for policy in policies
-        if policy.endswith("16")
-    ]
+    warnings = []
+    if halves := {str(roles.policy_of(layer)) for layer in translator.rules} - {
+        "float32",
+        "float64",
+    }:
+        warnings.append(
+            f"TensorFlow.js computes in float32, so its results differ by rounding from those of "
+            f"{' and '.join(sorted(halves))}."
+        )
     return Translated(config, [translator.names[path] for path in paths], warnings)
 
 
@@ -142,7 +145,7 @@ class _Translator:
         self._wiring = functools.cache(wiring.of)
         self._has_masks = any(map(_makes_mask, self.rules.values()))
         self._masks_outlive = masks.outlive_recurrent_layers(architecture)
-        self._calls = 0
+        self._version, self._calls = architecture.version, 0
         # By the path of its first weight: a layer, and what its first call has built it for.
         self._shared: dict[str, tuple[GraphLayer, object]] = {}
 
@@ -244,6 +247,8 @@ class _Translator:
         rule = self.rules.get(layer)
         if rule is None and not _is_plain_model(layer):
             raise UnsupportedError("that is called")
+        if layer.kind.startswith("Random") and [3] < self._version < [3, 16]:
+            keywords.pop("training", None)  # They save its default, which predict() overrides.
         inputs = _inputs_of(layer, rule, arguments, keywords)
         if rule is None:
             self._check_nested(layer, arguments[0], inputs)
