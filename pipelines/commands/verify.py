@@ -42,9 +42,7 @@ def _verify_weights(arguments: argparse.Namespace) -> commands.Result:
         last = f"{arguments.path}: {counted(len(found.problems), 'problem')}"
     else:
         counts = f"{counted(found.tensors, 'tensor')}, {counted(found.values, 'value')}"
-        error = (
-            f"the largest error is {found.largest_error:.3g}" if found.largest_error else "exact"
-        )
-        last = f"{arguments.path} matches {found.source}: {counts}, {error}"
+        error = f". The largest error is {found.largest_error:.3g}." if found.largest_error else ""
+        last = f"{arguments.path} matches {found.source}: {counts}{error}"
     data = {"ok": not found.problems, **dataclasses.asdict(found)}
     return commands.Result(printed([*found.problems, last]), data, int(bool(found.problems)))

@@ -54,10 +54,13 @@ class Architecture:
     keras_version: str | None
     backend: str | None
 
-    @property
-    def version(self) -> list[int]:
-        """The numbers in ``keras_version``. Empty if the config came without one."""
-        return [int(part) for part in re.findall("[0-9]{1,9}", self.keras_version or "")]
+    def was_saved_by(self, first: str, last: str) -> bool:
+        """Whether it says that a release from ``first`` to ``last``, such as 3.15, has saved it."""
+        return _release(first) <= _release(self.keras_version or "") <= _release(last)
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall("[0-9]{1,9}", version)[:2]]
 
 
 def parse(
@@ -93,13 +96,9 @@ def plain(value: Any) -> Any:
     return value
 
 
-def group_names(kinds: list[str]) -> list[str]:
-    """What Keras calls the items of a list when it saves them: ``dense``, ``dense_1`` and on."""
-    counts, names = collections.Counter[str](), []
-    for kind in map(_snake_case, kinds):
-        names.append(f"{kind}_{counts[kind]}" if counts[kind] else kind)
-        counts[kind] += 1
-    return names
+def group_name(kind: str, number: int = 0) -> str:
+    """What Keras calls the layers of one class when it saves a list: dense, dense_1 and on."""
+    return f"{_snake_case(kind)}_{number}" if number else _snake_case(kind)
 
 
 def _snake_case(class_name: str) -> str:
@@ -121,9 +120,11 @@ def _layer(saved: Any, depth: int) -> Layer:
     layer = Layer(kind, name, options, saved, {})
     for option in "layers", "cells":
         if isinstance(listed := options.get(option), list) and all(map(_is_layer, listed)):
-            members = [_layer(each, depth + 1) for each in listed]
-            groups = group_names([member.kind for member in members])
-            layer.members |= {f"{option}/{g}": m for g, m in zip(groups, members, strict=True)}
+            counts = collections.Counter[str]()
+            for member in (_layer(each, depth + 1) for each in listed):
+                stem = group_name(member.kind)
+                layer.members[f"{option}/{group_name(member.kind, counts[stem])}"] = member
+                counts[stem] += 1
     for option in _WRAPPED.get(kind, ()):
         layer.members[option] = _layer(options.get(option), depth + 1)
     if kind == "Bidirectional":

@@ -159,12 +159,16 @@ def model_json(model: Model, group: dict[str, Any]) -> dict[str, Any] | None:
 
     translated = translator.translate(model.architecture, model.weights, model.matches)
     model.warnings += translated.warnings
-    named = zip(group["weights"], translated.names, strict=True)
+    # Each byte of the shards must be listed. An optimizer's tensors are the ones that it skips.
+    entries = [
+        entry | ({"name": name} if name else {"name": f"_unused/{number}", "group": "optimizer"})
+        for number, (entry, name) in enumerate(zip(group["weights"], translated.names, strict=True))
+    ]
     return {
         "format": "layers-model",
         "convertedBy": f"Shardwright {shardwright.__version__}",
         "modelTopology": {"class_name": "Model", "config": translated.config},
-        "weightsManifest": [group | {"weights": [entry | {"name": name} for entry, name in named]}],
+        "weightsManifest": [group | {"weights": entries}],
     }
 
 

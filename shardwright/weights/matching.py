@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shardwright.weights import roles
-from shardwright.weights.architecture import Layer
+from shardwright.weights.architecture import Layer, group_name
 from shardwright.weights.models import Weight
 
 # Each layer's weights, in the order of `roles.of`. A layer whose weights do not fit is absent.
 Matches = dict[Layer, list[Weight]]
+# The group in which a layer is saved, if it has one, and the layer.
+_Place = tuple[str | None, Layer]
 
 
 class _Wanted(NamedTuple):
@@ -20,7 +22,8 @@ class _Wanted(NamedTuple):
     role: roles.Role
     scopes: tuple[str, ...]
     """The names that Keras may have put in front of the role."""
-    is_trained: bool
+    is_trained: bool | None
+    """None for a trainable layer in a frozen model, on which Keras 2 and 3 disagree."""
 
 
 def in_nested_layout(model: Layer, weights: Sequence[Weight]) -> Matches:
@@ -30,11 +33,35 @@ def in_nested_layout(model: Layer, weights: Sequence[Weight]) -> Matches:
         path = weight.stored.path.replace("_layer_checkpoint_dependencies", "layers")
         *groups, _, key = (part.lstrip("_") for part in re.split(r"[/\\]", path))
         by_group.setdefault("/".join(groups), {})[key] = weight
+    matches = _at(list(_paths(model, "", None)), by_group)
+    if any(roles.of(layer) and layer not in matches for layer in model.walk()):
+        # Keras 2 gives no number to a layer that it has saved before.
+        renumbered = _at(list(_paths(model, "", set())), by_group)
+        return max(matches, renumbered, key=len)
+    return matches
+
+
+def _paths(layer: Layer, path: str, seen: set[tuple[str, str]] | None) -> Iterator[_Place]:
+    """With ``seen``, the namesake of an earlier layer has no group, and is not counted."""
+    yield path, layer
+    counts = collections.Counter[str]()
+    for group, member in layer.members.items():
+        if seen is not None and layer.is_model:
+            if (member.kind, member.name) in seen:
+                yield from ((None, each) for each in member.walk())
+                continue
+            seen.add((member.kind, member.name))
+            group = f"layers/{group_name(member.kind, counts[member.kind])}"
+            counts[member.kind] += 1
+        yield from _paths(member, f"{path}/{group}".strip("/"), seen)
+
+
+def _at(places: Sequence[_Place], by_group: dict[str, dict[str, Weight]]) -> Matches:
     matches, unsaved = Matches(), []
-    for path, layer in _paths(model, ""):
+    for path, layer in places:
         found, expected = list[Weight | None](), roles.of(layer)
         for group in dict.fromkeys(role.group for role in expected):
-            saved = by_group.get(f"{path}/{group}".strip("/"), {})
+            saved = {} if path is None else by_group.get(f"{path}/{group}".strip("/"), {})
             names = [role.name for role in expected if role.group == group]
             # Most versions number a layer's variables, and a few name them.
             found += [saved.get(name) or saved.get(str(n)) for n, name in enumerate(names)]
@@ -46,21 +73,13 @@ def in_nested_layout(model: Layer, weights: Sequence[Weight]) -> Matches:
     return matches | _shared(unsaved, matches)
 
 
-def _paths(layer: Layer, path: str) -> Iterator[tuple[str, Layer]]:
-    yield path, layer
-    for group, member in layer.members.items():
-        yield from _paths(member, f"{path}/{group}".strip("/"))
-
-
 def _shared(unsaved: Sequence[Layer], matches: Matches) -> Matches:
     """A layer that two nested models share is listed by each of them, but saved only once."""
-    namesakes = collections.defaultdict[tuple[str, str], list[Layer]](list)
-    for layer in matches:
-        namesakes[layer.kind, layer.name].append(layer)
+    by_name = {(layer.kind, layer.name): weights for layer, weights in matches.items()}
+    if len(by_name) < len(matches):  # Then a name does not tell which layer is meant.
+        return {}
     return {
-        layer: matches[same[0]]
-        for layer in unsaved
-        if len(same := namesakes[layer.kind, layer.name]) == 1
+        layer: by_name[key] for layer in unsaved if (key := (layer.kind, layer.name)) in by_name
     }
 
 
@@ -69,7 +88,7 @@ def in_listed_layout(model: Layer, weights: Sequence[Weight]) -> Matches:
     lists: dict[str, list[Weight]] = {}
     for weight in weights:
         lists.setdefault(weight.layer_name, []).append(weight)
-    wanted = {layer.name: list(_wanted(layer, (), True)) for layer in model.members.values()}
+    wanted = {layer.name: list(_wanted(layer, (), False)) for layer in model.members.values()}
     with_weights = [name for name in wanted if wanted[name]]
     if not lists.keys() <= wanted.keys() and len(lists) == len(with_weights):
         # The model was built again under other names. Keras then goes by position too.
@@ -83,14 +102,15 @@ def in_listed_layout(model: Layer, weights: Sequence[Weight]) -> Matches:
     return matches
 
 
-def _wanted(layer: Layer, scopes: tuple[str, ...], is_trained: bool) -> Iterator[_Wanted]:
-    scopes, is_trained = (*scopes, layer.name), is_trained and layer.is_trainable
+def _wanted(layer: Layer, scopes: tuple[str, ...], is_in_frozen: bool) -> Iterator[_Wanted]:
+    scopes = (*scopes, layer.name)
     for role in roles.of(layer):
-        yield _Wanted(layer, role, scopes, is_trained and role.name not in roles.NOT_TRAINED)
+        is_trained = layer.is_trainable and role.name not in roles.NOT_TRAINED
+        yield _Wanted(layer, role, scopes, None if is_trained and is_in_frozen else is_trained)
     # Keras 2 names the weights of a layer in TimeDistributed after the wrapper alone.
     inherited = scopes if layer.kind == "TimeDistributed" else ()
     for member in layer.members.values():
-        yield from _wanted(member, inherited, is_trained)
+        yield from _wanted(member, inherited, is_in_frozen or not layer.is_trainable)
 
 
 def _role_in(weight: Weight) -> str:
@@ -121,7 +141,7 @@ def _by_name(wanted: Sequence[_Wanted], listed: Sequence[Weight]) -> list[Weight
 
 def _by_position(wanted: Sequence[_Wanted], listed: Sequence[Weight]) -> list[Weight]:
     """Keras lists the trained weights first. Empty if the count or a name is against that."""
-    if len(wanted) != len(listed):
+    if len(wanted) != len(listed) or any(each.is_trained is None for each in wanted):
         return []
     order = sorted(range(len(wanted)), key=lambda number: not wanted[number].is_trained)
     found = [weight for _, weight in sorted(zip(order, listed, strict=True), key=lambda p: p[0])]

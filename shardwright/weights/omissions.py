@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from shardwright.core import wording
-from shardwright.weights.architecture import Architecture, group_names
+from shardwright.weights.architecture import Architecture, group_name
 
 _LOOKUPS = ["TextVectorization", "StringLookup", "IntegerLookup"]
-_LOOKUP_GROUP = re.compile(rf"(^|[/\\])({'|'.join(group_names(_LOOKUPS))})(_[0-9]+)?$")
+_LOOKUP_GROUP = re.compile(rf"(^|[/\\])({'|'.join(map(group_name, _LOOKUPS))})(_[0-9]+)?$")
 # Classes that keep numbers in their config, with the option that holds them.
 _IN_CONFIG = {
     "Normalization": ("mean", "mean and variance"),

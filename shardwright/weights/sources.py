@@ -160,9 +160,11 @@ def _config(text: str | bytes) -> Any:
 
 
 def _index_beside(folder: Folder, name: str) -> str | None:
-    """The name of the index, if ``name`` is like those that Keras gives to shards."""
+    """The name of the index that lists this file as a shard, if Keras has put one beside it."""
     shard = re.fullmatch(r"(.*)_[0-9]{5}\.weights\.h5", name, re.DOTALL)
-    return index if shard and (index := f"{shard[1]}.weights.json") in folder.list() else None
+    if not shard or (index := f"{shard[1]}.weights.json") not in folder.list():
+        return None
+    return index if name in shards_listed(folder, index) else None
 
 
 def shards_listed(folder: Folder, name: str) -> list[str]:

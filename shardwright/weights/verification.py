@@ -5,6 +5,8 @@ import json
 import os
 from collections.abc import Sequence
 
+import numpy as np
+
 from shardwright.core import wording
 from shardwright.core.errors import ShardwrightError, StoreError, UsageError, printable
 from shardwright.storage import Storage
@@ -27,7 +29,7 @@ class Comparison:
     tensors: int = 0
     values: int = 0
     largest_error: float = 0.0
-    """The most by which a cast or a quantization has changed a value."""
+    """The most by which a cast or a quantization has changed a value that is still finite."""
     problems: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
 
@@ -37,8 +39,9 @@ def verify(
 ) -> Comparison:
     """Checks each name, shape and value of an export, and a ``model.json`` if it has one.
 
-    ``export`` is one of its files, or its folder. Without ``source``, the Keras file of the same
-    name must lie beside it. Raises `ShardwrightError` if either is not found, or the source is bad.
+    ``export`` is its metadata, its ``.safetensors`` or its folder. Without ``source``, the Keras
+    file of the same name must lie beside it. Raises `ShardwrightError` if either is not found, or
+    if the source is bad.
     """
     folder_at = Storage().folder
     source = absolute(os.fspath(source)) if source else None
@@ -49,13 +52,14 @@ def verify(
         try:
             with exports.opened(found) as tensors:
                 _compare(found, tensors, model.weights, result)
-            if found.format == "tfjs" and formats.MODEL_JSON in found.folder.list():
+            if found.format == "tfjs":
                 _compare_model_json(found, model, result)
         except StoreError:
             raise
         except ShardwrightError as error:
             result.problems.append(str(error))
     result.problems = list(map(printable, result.problems))
+    result.warnings = list(map(printable, result.warnings))
     return result
 
 
@@ -124,6 +128,9 @@ def _compare(
                 f"{export.location} has {tensor.path} of shape {tensor.shape}, "
                 f"where its source has {name} of shape {weight.stored.shape}."
             )
+        if tensor.entry.role and weight.role not in (None, tensor.entry.role):
+            roles = f"the role {tensor.entry.role}, and its source {weight.role}"
+            raise ShardwrightError(f"{export.location} gives {name} {roles}.")
         if not _has_values(tensor, weight, result):
             changed.append(name)
         result.tensors += 1
@@ -142,12 +149,16 @@ def _has_values(tensor: Exported, weight: Weight, result: Comparison) -> bool:
     # Only a float holds a fraction, so no export has made an integer of one.
     is_float = bool(quantization) or tensor.entry.type.kind not in "biu"
     is_same = cast.quantization(weight) == quantization and (is_float or not weight.is_float)
+    overflows = False
     for block in weight.stored.blocks():
         found = tensor.take(block.size)
         is_same = is_same and found.tobytes() == cast.block(weight, block).tobytes()
         if is_same and (quantization or found.dtype != block.dtype):
             error = largest_difference(quantization.decode(found) if quantization else found, block)
             result.largest_error = max(result.largest_error, error)
+            overflows = overflows or bool((np.isinf(found) & np.isfinite(block)).any())
+    if is_same and overflows:
+        result.warnings.append(f"{tensor.path} has values that its cast has made infinite.")
     return is_same
 
 
@@ -155,17 +166,21 @@ def _compare_model_json(export: Export, model: Model, result: Comparison) -> Non
     path = export.folder.path(formats.MODEL_JSON)
     with export.folder.open(export.main) as stream:
         [group] = sources.load_json(stream, export.location)
-    with export.folder.open(formats.MODEL_JSON) as stream:
-        found = sources.load_json(stream, path)
+    is_there = formats.MODEL_JSON in export.folder.list()
     try:
         expected = json.loads(json.dumps(formats.model_json(model, group)))
     except ArchitectureError as error:
-        raise ShardwrightError(
-            f"{path} is not of this source, which gives none: {error}."
-        ) from None
-    if expected is None:
-        result.warnings.append(printable(f"{path} was not checked. Give --architecture for that."))
+        if is_there:
+            result.problems.append(f"{path} is not of this source, which gives none: {error}.")
         return
+    if is_there and not expected:
+        result.warnings.append(f"{path} was not checked. Give --architecture for that.")
+    if expected and not is_there:
+        result.warnings.append(f"{path} is absent. To get it, export the model again.")
+    if not (expected and is_there):
+        return
+    with export.folder.open(formats.MODEL_JSON) as stream:
+        found = sources.load_json(stream, path)
     for key in "modelTopology", "weightsManifest":
         if not isinstance(found, dict) or found.get(key) != expected[key]:
             result.problems.append(f"{path} has another {key} than its source gives.")

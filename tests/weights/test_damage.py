@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -87,6 +88,26 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_one_process_serves_reads_that_stop_early_and_is_the_only_one_kept(tmp_path):
+    path, others = write_one(tmp_path / "m.h5", ramp(2)), set(psutil.Process().children())
+    next(weights.read(path))
+    [first] = set(psutil.Process().children()) - others
+    next(weights.read(path))
+    assert set(psutil.Process().children()) - others == {first}
+    assert len(list(zip(weights.read(path), weights.read(path), strict=True))) == 1
+    assert len(set(psutil.Process().children()) - others) == 1
+
+
+def test_what_a_caller_has_set_for_its_own_process_does_no_harm(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, tmp_path])
+    before = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(60)
+    try:
+        assert len(list(weights.read(write_one(tmp_path / "m.h5", ramp(2))))) == 1
+    finally:
+        socket.setdefaulttimeout(before)
 
 
 def test_types_that_numpy_lacks_are_converted_by_the_library(tmp_path):

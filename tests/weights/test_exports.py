@@ -155,6 +155,13 @@ def test_a_manifest_is_not_trusted(tmp_path, model, old, new, cause):
         next(weights.read(path))
 
 
+def test_an_overflow_is_true_to_its_cast_but_is_told(tmp_path):
+    export_directly(write_listed(tmp_path / "m.h5", {"a": {"w": [1.0, 1e5]}}), dtype="float16")
+    found = weights.verify(tmp_path / "m_metadata.json")
+    assert found.problems == []
+    assert found.warnings == ["a/w has values that its cast has made infinite."]
+
+
 def test_the_commands(tmp_path, model, runner, capsys):
     def printed(*arguments, code=0):
         assert cli.main(list(map(str, arguments))) == code
@@ -165,7 +172,7 @@ def test_the_commands(tmp_path, model, runner, capsys):
     assert "Quantized 4 tensors, which saves 30 B against float32. The largest error is" in summary
     assert "For a model.json too, give --architecture." in summary
     assert "Name the model with --source" in printed("verify", out / "model_tfjs", code=2)
-    assert f"matches {model}: 7 tensors, 18 values, " in printed("verify", out, "--source", model)
+    assert f"matches {model}: 7 tensors, 18 values. " in printed("verify", out, "--source", model)
     other = write_listed(tmp_path / "other.h5", {"layer": {"w": ramp(2)}})
     found = printed("verify", out / "model_tfjs", "--source", other, code=1)
     assert "has 7 tensors, and its source 1." in found

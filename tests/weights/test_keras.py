@@ -1,5 +1,6 @@
 """Files that Keras itself saves, against its own ``get_weights()``."""
 
+import pathlib
 import re
 
 import h5py
@@ -126,6 +127,8 @@ def test_an_export_has_roles_beside_its_names(tmp_path, format):
         ("n", "vars/1", "moving_mean"),
         ("n", "vars/2", "moving_variance"),
     ]
+    (path := pathlib.Path(main)).write_bytes(path.read_bytes().replace(b"beta", b"bias"))
+    assert "the role bias, and its source beta" in weights.verify(path).problems[0]
 
 
 @pytest.mark.parametrize("name", NAMES[:3])
@@ -153,3 +156,5 @@ def test_verify_compares_the_architecture_too(tmp_path):
     path.write_text(path.read_text().replace("relu", "tanh"))
     assert "another modelTopology" in weights.verify(path, architecture=described).problems[0]
     assert "model.json was not checked" in weights.verify(path).warnings[0]
+    path.unlink()
+    assert "is absent" in weights.verify(path.parent, architecture=described).warnings[0]

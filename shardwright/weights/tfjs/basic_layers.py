@@ -25,6 +25,7 @@ _Zero = Annotated[float, pydantic.Field(ge=0, le=0, exclude=True)]
 
 class Dense(Rule):
     mask = "passed on"
+    integers = "made floats"
 
     units: Size
     activation: Activation = "linear"
@@ -40,6 +41,7 @@ class Dense(Rule):
 
 class Embedding(Rule):
     unused = ("input_length",)
+    integers = "made floats"
 
     input_dim: Size
     output_dim: Size
@@ -54,10 +56,14 @@ class Embedding(Rule):
 
 
 class Masking(Rule):
+    integers = "passed on"
+
     mask_value: float = 0
 
 
 class Rescaling(Rule):
+    integers = "made floats"
+
     scale: float | list[float]
     offset: float | list[float] = 0
 
@@ -136,6 +142,7 @@ class GaussianNoise(Rule):
 class Identity(Rule, extra="ignore"):
     """A layer that TensorFlow.js lacks, and that gives its input back in a prediction."""
 
+    integers = "passed on"
     is_random_in_training = True
 
     def apply(self, shape: Shape) -> Translation:
@@ -184,6 +191,7 @@ class LayerNormalization(_Normalization):
 
 class Flatten(Rule):
     mask = "dropped"
+    integers = "passed on"
 
     data_format: ChannelsLast = None
 
@@ -196,6 +204,7 @@ class Flatten(Rule):
 
 class Reshape(Rule):
     mask = "dropped"
+    integers = "passed on"
 
     target_shape: Annotated[list[Size | Literal[-1]], pydantic.Field(min_length=1)]
 
@@ -211,6 +220,7 @@ class Reshape(Rule):
 
 class Permute(Rule):
     mask = "dropped"
+    integers = "passed on"
 
     dims: list[Size]
 
@@ -221,6 +231,8 @@ class Permute(Rule):
 
 
 class RepeatVector(Rule):
+    integers = "passed on"
+
     n: Size
 
     def apply(self, shape: Shape) -> Translation:

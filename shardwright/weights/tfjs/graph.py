@@ -39,6 +39,8 @@ class Tensor:
     node: Node
     index: int
     shape: Shape
+    is_integer: bool = False
+    """Whether it is so in Keras."""
     mask: Hashable = None
     """Stands for the mask of time steps that comes with it, if one does."""
     differs_where_masked: bool = False
@@ -64,12 +66,22 @@ class Graph:
         return self.layers[-1]
 
     def call(
-        self, layer: GraphLayer, inputs: Sequence[Tensor], shapes: list[Shape]
+        self, layer: GraphLayer, inputs: Sequence[Tensor], shapes: list[Shape], is_integer: bool
     ) -> list[Tensor]:
         inputs = self._distinct(inputs)
         turns = [t.node.turn + (t.node.layer.position > layer.position) for t in inputs]
         layer.nodes.append(node := Node(layer, inputs, max(turns, default=0)))
-        return [Tensor(node, index, shape) for index, shape in enumerate(shapes)]
+        return [Tensor(node, index, shape, is_integer) for index, shape in enumerate(shapes)]
+
+    def keep_only(self, tensors: Sequence[Tensor]) -> None:
+        """Drops what these do not need, such as an output of a nested model that is not used."""
+        needed, pending = set[Node](), [tensor.node for tensor in tensors]
+        while pending:
+            if (node := pending.pop()) not in needed:
+                needed.add(node)
+                pending += (tensor.node for tensor in node.inputs)
+        for layer in self.layers:
+            layer.nodes = [node for node in layer.nodes if node in needed]
 
     def config(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> dict[str, Any]:
         outputs = self._distinct(outputs)
@@ -96,6 +108,7 @@ class Graph:
                 ],
             }
             for layer, nodes in ordered.items()
+            if nodes
         ]
         return {
             "layers": layers,
@@ -109,7 +122,7 @@ class Graph:
         for tensor in tensors:
             if (tensor.node, tensor.index) in seen:
                 copy = self.add(f"{tensor.node.layer.name}_copy", identity(tensor.shape))
-                [tensor] = self.call(copy, [tensor], [tensor.shape])
+                [tensor] = self.call(copy, [tensor], [tensor.shape], tensor.is_integer)
             seen.add((tensor.node, tensor.index))
             found.append(tensor)
         return found

@@ -8,13 +8,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from shardwright.weights.architecture import Architecture
+from shardwright.weights.architecture import Architecture, Layer
 from shardwright.weights.tfjs import basic_layers, sequence_layers
 from shardwright.weights.tfjs.graph import Node, Tensor
 from shardwright.weights.tfjs.rules import Rule, UnsupportedError, unsupported
-
-# Some versions of Keras 3 save the making of a mask as these operations.
-OPERATIONS = ("NotEqual", "Any")
 
 
 class Mask(NamedTuple):
@@ -26,6 +23,11 @@ class Mask(NamedTuple):
     is_reduced: bool
 
 
+def is_operation(layer: Layer) -> bool:
+    """Some versions of Keras 3 save the making of a mask as operations in the graph."""
+    return layer.kind in ("NotEqual", "Any") and layer.is_from_keras
+
+
 def operate(kind: str, options: dict[str, Any], arguments: list[Any]) -> Mask:
     match kind, arguments, options:
         case "NotEqual", [Tensor() as tensor, int(value) | float(value)], _:
@@ -35,12 +37,15 @@ def operate(kind: str, options: dict[str, Any], arguments: list[Any]) -> Mask:
     raise UnsupportedError("")
 
 
-def made_by(rule: Rule, tensor: Tensor) -> Mask | None:
+def is_made_by(rule: Rule) -> bool:
+    is_embedding = isinstance(rule, basic_layers.Embedding) and rule.mask_zero
+    return is_embedding or isinstance(rule, basic_layers.Masking)
+
+
+def _made_by(rule: Rule, tensor: Tensor) -> Mask | None:
     if isinstance(rule, basic_layers.Masking):
         return Mask(tensor.node, tensor.index, rule.mask_value, True)
-    if isinstance(rule, basic_layers.Embedding) and rule.mask_zero:
-        return Mask(tensor.node, tensor.index, 0, False)
-    return None
+    return Mask(tensor.node, tensor.index, 0, False) if is_made_by(rule) else None
 
 
 def outlive_recurrent_layers(architecture: Architecture) -> bool:
@@ -48,8 +53,8 @@ def outlive_recurrent_layers(architecture: Architecture) -> bool:
 
     From 3.16 on, recurrent layers and TimeDistributed drop it. ``to_json()`` names no version.
     """
-    has_operations = any(layer.kind in OPERATIONS for layer in architecture.model.walk())
-    return has_operations or [] < architecture.version < [3, 16]
+    has_operations = any(map(is_operation, architecture.model.walk()))
+    return has_operations or architecture.was_saved_by("2.0", "3.15")
 
 
 def follow(
@@ -58,13 +63,13 @@ def follow(
     """The outputs of a call, with their masks. ``outlives`` is `outlive_recurrent_layers`."""
     first = inputs[0]
     if not any(tensor.mask for tensor in inputs):
-        return [dataclasses.replace(tensor, mask=made_by(rule, first)) for tensor in outputs]
+        return [dataclasses.replace(tensor, mask=_made_by(rule, first)) for tensor in outputs]
     differs, is_in_doubt = first.differs_where_masked, first.is_mask_in_doubt
     if rule.mask == "dropped" and not differs:
         return outputs
-    if rule.mask == "used" and is_in_doubt:
+    if rule.is_recurrent and is_in_doubt:
         raise UnsupportedError("after a layer that may drop the mask, as Keras does from 3.16 on")
-    if rule.mask == "used":
+    if rule.is_recurrent:
         if not _gives_masked_steps(rule):
             return outputs
         # At a masked step TensorFlow.js repeats the last output, and Bidirectional gives zeros.
@@ -95,6 +100,7 @@ def _gives_masked_steps(rule: Any) -> bool:
     layer: sequence_layers.SimpleRNN = rule.layer if is_both_ways else rule
     if layer.zero_output_for_mask and not is_both_ways:
         raise unsupported("zero_output_for_mask", True)
-    if layer.return_sequences and (layer.return_state or (is_both_ways and layer.go_backwards)):
+    is_misaligned = layer.return_state or (is_both_ways and layer.go_backwards)
+    if layer.stateful or (layer.return_sequences and is_misaligned):
         raise UnsupportedError("on masked input")
     return layer.return_sequences

@@ -34,6 +34,8 @@ class Elementwise(_Merge):
 
 
 class Concatenate(_Merge):
+    integers = "passed on"
+
     axis: int = -1
 
     def merge(self, inputs: list[Shape]) -> Translation:

@@ -11,7 +11,8 @@ from shardwright.weights.architecture import Layer
 
 # With the batch axis first. None stands for any length.
 Shape = tuple[int | None, ...]
-MaskHandling = Literal["passed on", "dropped", "used", "unsupported"]
+IntegerHandling = Literal["passed on", "made floats", "unsupported"]
+MaskHandling = Literal["passed on", "dropped", "unsupported"]
 
 # TensorFlow.js computes in float32 whatever the policy.
 POLICIES = ("float32", "float64", "float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
@@ -32,6 +33,9 @@ _OTHER_NAMES = {
 class UnsupportedError(Exception):
     """TensorFlow.js would not do as Keras does. The message follows the name of the class."""
 
+    def about(self, layer: Layer) -> str:
+        return f"{layer.kind} {self}".strip()
+
 
 @dataclasses.dataclass(frozen=True)
 class Translation:
@@ -51,7 +55,11 @@ class Rule(pydantic.BaseModel, extra="forbid", allow_inf_nan=False, defer_build=
     """Options that make no difference to a prediction."""
     mask: ClassVar[MaskHandling] = "unsupported"
     """What both libraries do with a mask of time steps that comes with the input."""
+    is_recurrent: ClassVar[bool] = False
+    """If so, it uses a mask, and may get an initial state."""
     is_random_in_training: ClassVar[bool] = False
+    integers: ClassVar[IntegerHandling] = "unsupported"
+    """What Keras does with integers. TensorFlow.js computes with floats."""
 
     kind: Annotated[str, pydantic.Field(exclude=True)]
 

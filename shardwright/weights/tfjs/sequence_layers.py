@@ -20,7 +20,8 @@ from shardwright.weights.tfjs.rules import (
 
 class SimpleRNN(Rule):
     unused = ("unroll", "implementation", "unit_forget_bias", "use_cudnn")
-    mask = "used"
+    is_recurrent = True
+    integers = "made floats"
     is_random_in_training = True
     gates: ClassVar[int] = 1
     states: ClassVar[int] = 1
@@ -77,7 +78,8 @@ class GRU(SimpleRNN):
 
 
 class Bidirectional(Rule):
-    mask = "used"
+    is_recurrent = True
+    integers = "made floats"
     is_random_in_training = True
 
     layer: Annotated[SimpleRNN, pydantic.Field(exclude=True)]
@@ -91,6 +93,8 @@ class Bidirectional(Rule):
             raise UnsupportedError("with a backward_layer of its own")
         if len(inputs) not in (1, 1 + 2 * forward.states):
             raise on_input(*inputs)
+        if forward.stateful and not self.merge_mode:  # That is two outputs too.
+            raise unsupported("stateful", True)
         inner = forward.translate(inputs[: 1 + forward.states])
         output, *states = inner.outputs
         if self.merge_mode == "concat":

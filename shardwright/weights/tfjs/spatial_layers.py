@@ -13,12 +13,15 @@ from shardwright.weights.tfjs.rules import (
     Shape,
     Size,
     Translation,
+    UnsupportedError,
     on_input,
     with_bias,
 )
 
 _Sizes = tuple[Size, ...]
 _Ones = Annotated[tuple[Literal[1], ...], pydantic.Field(exclude=True)]
+# From 49 on, rounding can make TensorFlow.js pick the pixel beside the right one.
+_Factor = Annotated[Size, pydantic.Field(le=48)]
 _Margin = tuple[pydantic.NonNegativeInt, pydantic.NonNegativeInt]
 
 
@@ -39,10 +42,17 @@ class _Windowed(_Spatial):
     strides: _Sizes
     padding: Literal["valid", "same"] = "valid"
 
+    def lengths_under(self, shape: Shape, window: _Sizes) -> Shape:
+        lengths = self.lengths(shape, window, self.strides)
+        skips = any(stride > size for stride, size in zip(self.strides, window, strict=True))
+        if len(lengths) == 3 and self.padding == "same" and skips:  # It pads by less than 0.
+            raise UnsupportedError("with padding='same' and strides larger than its window")
+        return lengths
+
     def slide(self, shape: Shape, window: _Sizes) -> Shape:
         """The output's shape without its channels."""
         found = []
-        lengths = self.lengths(shape, window, self.strides)
+        lengths = self.lengths_under(shape, window)
         for length, size, stride in zip(lengths, window, self.strides, strict=True):
             lost = size - 1 if self.padding == "valid" else 0
             if length is not None and length <= lost:
@@ -52,6 +62,8 @@ class _Windowed(_Spatial):
 
 
 class _Convolution(_Windowed):
+    integers = "made floats"
+
     kernel_size: _Sizes
     dilation_rate: _Sizes = ()
     groups: Annotated[Literal[1], pydantic.Field(exclude=True)] = 1
@@ -105,7 +117,7 @@ class ConvTranspose(_Convolution):
 
     def apply(self, shape: Shape) -> Translation:
         found = []
-        lengths = self.lengths(shape, self.kernel_size, self.strides)
+        lengths = self.lengths_under(shape, self.kernel_size)
         for length, size, stride in zip(lengths, self.kernel_size, self.strides, strict=True):
             gained = max(size - stride, 0) if self.padding == "valid" else 0
             found.append(length and length * stride + gained)
@@ -153,7 +165,7 @@ class Cropping2D(_Spatial):
 
 
 class UpSampling2D(_Spatial):
-    size: tuple[Size, Size]
+    size: tuple[_Factor, _Factor]
     interpolation: Literal["nearest"] = "nearest"  # Its bilinear one samples half a pixel off.
 
     def apply(self, shape: Shape) -> Translation:

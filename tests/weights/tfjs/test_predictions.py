@@ -68,6 +68,14 @@ def test_augmentation_is_left_out(tmp_path, in_node, version):
     assert_same(in_node(exported(tmp_path / "m.keras")[0], batches), in_keras(model, batches))
 
 
+def test_the_size_of_the_first_batch_does_not_bind(tmp_path, in_node):
+    model = keras_of(3).Sequential([keras_of(3).layers.Dense(2)])
+    model(np.ones((32, 3), "float32"))
+    randomized(model).save(tmp_path / "m.keras")
+    batches = [[np.eye(3, dtype="float32")]]
+    assert_same(in_node(exported(tmp_path / "m.keras")[0], batches), in_keras(model, batches))
+
+
 def test_the_hard_sigmoid_of_keras_2(tmp_path, in_node):
     keras = keras_of(2)
     model = branches(keras, (4, 2), keras.layers.LSTM(2, recurrent_activation="hard_sigmoid"))

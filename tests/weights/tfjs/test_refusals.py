@@ -81,6 +81,8 @@ CASES = [
     (PICTURE, L.Resizing(2, 2), "Resizing"),
     ((None, None, 2), L.Cropping2D(1), "Cropping2D on input of shape (None, None, None, 2)"),
     ((2, *PICTURE), L.BatchNormalization(), "BatchNormalization on input of shape"),
+    ((2, *PICTURE), L.Conv3D(2, 1, strides=2, padding="same"), "strides larger than its window"),
+    (PICTURE, L.UpSampling2D((49, 1)), "size=[49, 1]"),
     ((), L.Embedding(3, 2), "InputLayer on input of shape (None,)"),
 ]
 
@@ -104,6 +106,34 @@ def test_a_layer_or_an_option_is_named(tmp_path, shape, layers, cause):
 def test_a_call_is_named(tmp_path, call, cause):
     x = keras.Input(STEPS)
     assert cause in refusal_of(keras.Model(x, L.Dense(1)(call(x))), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [masked(L.LSTM(2, stateful=True)), [L.Bidirectional(L.LSTM(2, stateful=True), None)]],
+)
+def test_state_that_would_be_carried_differently(tmp_path, layers):
+    x = y = keras.Input(STEPS, batch_size=2)
+    for layer in layers:
+        y = layer(y)
+    assert f"({layers[-1].name})" in refusal_of(keras.Model(x, y), tmp_path)
+
+
+def test_arithmetic_on_integers(tmp_path):
+    x = keras.Input((2,), dtype="uint8")
+    doubled = keras.Model(x, L.Dense(1)(L.Add()([x, L.Flatten()(x)])))
+    assert "Add on integers" in refusal_of(doubled, tmp_path)
+    inner = keras.Sequential([keras.Input((2,), dtype="int32"), L.Dense(1)])
+    assert "casts floats to integers" in refusal_of(branches(keras, (2,), inner), tmp_path)
+
+
+def test_weights_whose_order_is_in_doubt(tmp_path):
+    towers = [keras.Sequential([L.Dense(2, name="d"), L.Dense(2, name="e")]) for _ in range(2)]
+    model = branches(keras, (2,), keras.Sequential(towers))
+    towers[0].trainable = False
+    towers[0].layers[0].trainable = True
+    model.save(tmp_path / "m.h5")
+    assert "does not fit the weights" in refusal(tmp_path / "m.h5")
 
 
 def test_every_cause_is_named_and_no_code_is_run(tmp_path):

@@ -276,8 +276,16 @@ def shared_by_nested_models(keras):
     L = keras.layers
     both = L.Dense(3)
     x = keras.Input((3,))
-    left, right = keras.Sequential([both, L.Dense(2)]), keras.Sequential([L.Dense(3), both])
-    return keras.Model(x, [left(x), right(x), both(x)])
+    left, right = keras.Sequential([both, L.Dense(3)]), keras.Sequential([L.Dense(3), both])
+    return keras.Model(x, [left(both(x)), right(x)])
+
+
+@model
+def an_output_that_is_not_used(keras):
+    L = keras.layers
+    x, given, twice = keras.Input((3,)), keras.Input((3,)), L.Dense(3)
+    encoder = keras.Model(x, [L.Dense(2)(twice(L.Dense(3)(x))), twice(x)])
+    return keras.Model(given, L.Dense(2)(encoder(given)[1]))
 
 
 @model
