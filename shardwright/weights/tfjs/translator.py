@@ -157,7 +157,8 @@ class _Translator:
     ) -> Sequence[Tensor | masks.Mask]:
         if masks.is_operation(layer):
             return [masks.operate(layer.kind, layer.options, arguments)]
-        if layer.kind.startswith("Random") and self._may_have_saved_default_training():
+        if layer.kind.startswith("Random") and self._architecture.was_saved_by("3.0", "3.15"):
+            # Those save training=True for augmentation, and override it in a prediction.
             keywords.pop("training", None)
         given = inputs.of_call(layer, rule := self._rules.get(layer), arguments, keywords)
         if rule:
@@ -166,11 +167,6 @@ class _Translator:
             raise UnsupportedError("that is called")
         inputs.check_nested(layer, self._wiring(layer), arguments[0], given)
         return self._model(layer, given, is_trainable)
-
-    def _may_have_saved_default_training(self) -> bool:
-        """Keras 3.0 to 3.15 save ``training=True`` for augmentation, and override it to predict."""
-        architecture = self._architecture
-        return not architecture.keras_version or architecture.was_saved_by("3.0", "3.15")
 
     def _apply(
         self, layer: Layer, rule: Rule, given: list[Tensor], is_trainable: bool
