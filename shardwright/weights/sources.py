@@ -83,7 +83,7 @@ def place(location: str, folder_at: FolderAt) -> tuple[Folder, str]:
 def read_architecture(location: str, folder_at: FolderAt) -> Architecture:
     """The file that ``--architecture`` names."""
     folder, name = place(location, folder_at)
-    advice = "Give --architecture the text of model.to_json()."
+    advice = "Give --architecture a file with the text of model.to_json()."
     try:
         with folder.open(name) as stream:
             return parse(_config(stream.read(MAX_JSON_BYTES + 1)))

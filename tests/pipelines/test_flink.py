@@ -18,6 +18,8 @@ from shardwright.tools import verification
 from tests.helpers import COMMAND, cli, product, raw_records, write_dump
 from tests.pictures.files import pictures, write_archive, write_folder
 from tests.sources.test_bson import NESTED
+from tests.weights.test_damage import write_looping
+from tests.weights.test_files import ramp, write_one
 from transforms import ExtractImages, FilterRows, MapRows, Read, WriteDataset
 
 pytestmark = pytest.mark.flink
@@ -322,3 +324,11 @@ def test_the_cluster_listens_on_loopback_only(flink):
         if connection.status == psutil.CONN_LISTEN
     }
     assert listening == {"127.0.0.1"}
+
+
+def test_weights_are_exported_past_a_file_that_makes_hdf5_loop(flink, tmp_path):
+    write_one(tmp_path / "sound.h5", ramp(2, 3))
+    write_looping(tmp_path / "damaged.h5")
+    result = cli("weights", tmp_path, "--dtype=uint8", *flink.flags)
+    assert result.returncode == 1 and "damaged.h5: the file is damaged" in result.stderr
+    assert cli("verify", tmp_path / "sound_metadata.json").returncode == 0

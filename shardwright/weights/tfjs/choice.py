@@ -66,5 +66,5 @@ def refusal(names_by_cause: dict[str, list[str]]) -> ArchitectureError:
     if len(causes) > _MOST_CAUSES:
         text += "; and more"
     if any(cause.endswith("reset_after=True") for cause in names_by_cause):
-        text += ". It runs a GRU that was trained with reset_after=False"
+        text += ". A GRU runs there only if it was trained with reset_after=False"
     return ArchitectureError(f"TensorFlow.js cannot run these as Keras does: {text}")
