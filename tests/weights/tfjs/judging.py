@@ -1,5 +1,6 @@
 """Gives a Keras model weights and input, and compares what TensorFlow.js makes of its export."""
 
+import importlib
 import pathlib
 
 import numpy as np
@@ -12,10 +13,7 @@ PREDICT = pathlib.Path(__file__).with_name("predict.js")
 
 
 def keras_of(version):
-    import keras
-    import tf_keras
-
-    return {2: tf_keras, 3: keras}[version]
+    return importlib.import_module({2: "tf_keras", 3: "keras"}[version])
 
 
 def randomized(model):

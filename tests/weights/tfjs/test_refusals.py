@@ -63,7 +63,6 @@ CASES = [
     (STEPS, L.ELU(0.5), "ELU with alpha=0.5"),
     (STEPS, L.Softmax(1), "Softmax with axis=1"),
     (STEPS, L.BatchNormalization(1), "BatchNormalization with axis=1"),
-    (STEPS, L.LayerNormalization(rms_scaling=True), "rms_scaling=True"),
     (STEPS, L.GroupNormalization(2), "GroupNormalization"),
     (STEPS, L.GlobalAveragePooling1D(keepdims=True), "keepdims=True"),
     (STEPS, L.TimeDistributed(keras.Sequential([L.Dense(2)])), "around Sequential"),
@@ -97,6 +96,7 @@ def test_a_layer_or_an_option_is_named(tmp_path, shape, layers, cause):
     ("call", "cause"),
     [
         (lambda x: L.Dropout(0.5)(x, training=True), "Dropout that is called with training=True"),
+        (lambda x: L.LayerNormalization(rms_scaling=True)(x), "rms_scaling=True"),
         (lambda x: x + 1, "Add on arguments that are not tensors"),
         (lambda x: L.Subtract()([x, x]), "Subtract"),
         (lambda x: L.Add()([x, L.GlobalMaxPooling1D()(x)]), "Add on input of shape"),
