@@ -59,6 +59,8 @@ def activations(keras):
         *(L.ReLU(), L.ReLU(0.5), L.LeakyReLU(), L.LeakyReLU(0.1), L.ELU(), L.Softmax()),
         *(L.PReLU(), L.PReLU(shared_axes=[1])),
         *(L.GaussianNoise(1), L.GaussianDropout(0.5), L.SpatialDropout1D(0.5), L.Identity()),
+        *(L.AlphaDropout(0.5), L.ActivityRegularization(0.1)),
+        *([L.ThresholdedReLU(0.5)] if hasattr(L, "ThresholdedReLU") else []),  # Keras 2 only.
     )
 
 
@@ -126,7 +128,7 @@ def volumes(keras):
         (5, 4, 5, 2),
         *(L.Conv3D(2, (2, 3, 2), strides=2, padding="same"), L.Conv3D(2, 2, dilation_rate=2)),
         *(L.Conv3DTranspose(2, 3, strides=2), L.Conv3DTranspose(1, 2, padding="same")),
-        *(L.MaxPooling3D(), L.AveragePooling3D(3, 2, padding="same")),
+        *(L.SpatialDropout3D(0.5), L.MaxPooling3D(), L.AveragePooling3D(3, 2, padding="same")),
     )
 
 
