@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 MAX_NESTING = 20
+# A layer takes three levels of JSON, and its options and calls take some more.
+_MAX_JSON_DEPTH = 100
 # The options that hold another layer, and the group in which Keras saves that layer's weights.
 _WRAPPED = {"TimeDistributed": ("layer",), "RNN": ("cell",)}
 _PACKAGES = ("keras", "tf_keras")
@@ -67,6 +69,7 @@ def parse(
     config: Any, keras_version: str | None = None, backend: str | None = None
 ) -> Architecture:
     """Takes what ``model.to_json()`` or ``model.get_config()`` gives, or a saved model holds."""
+    _check_depth(config)
     match config:
         case {"modelTopology": _}:
             raise ArchitectureError("it is a TensorFlow.js model, and not a Keras config")
@@ -78,6 +81,15 @@ def parse(
         case {"keras_version": str(), "backend": str()}:
             keras_version, backend = config["keras_version"], config["backend"]
     return Architecture(_layer(config, 0), keras_version, backend)
+
+
+def _check_depth(config: Any) -> None:
+    level: list[Any] = [[config]]
+    for _ in range(_MAX_JSON_DEPTH):
+        items = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for each in items for item in each if isinstance(item, dict | list)]
+    if level:
+        raise ArchitectureError(f"it nests more than {_MAX_JSON_DEPTH} deep, which is the limit")
 
 
 def plain(value: Any) -> Any:

@@ -132,6 +132,8 @@ def _model(contents: _Contents, location: str, given: Architecture | None) -> Mo
             f"{location}: holds no Keras weights. "
             "Name a file that model.save() or model.save_weights() wrote for a built model."
         )
+    if fault and not listed:
+        model.warnings.append(f"{fault}. So its layers may have their groups' names.")
     if given and contents.backend:
         given = dataclasses.replace(given, backend=contents.backend)
     model.architecture, model.architecture_fault = given or own, None if given else fault

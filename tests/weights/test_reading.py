@@ -246,6 +246,13 @@ def test_bad_archives_are_refused(tmp_path, path):
     assert "Bad CRC-32" in refusal(archive)
 
 
+def test_an_archive_with_a_bad_config_gives_its_weights_and_a_warning(tmp_path, path):
+    saved = write_tree(path, {"layers/dense/vars/0": 7.0}).read_bytes()
+    archive = write_archive(tmp_path / "m.keras", {"config.json": "{", "model.weights.h5": saved})
+    with pytest.warns(weights.WeightsWarning, match="its config cannot be read: it is not valid"):
+        assert values(archive) == [7]
+
+
 def test_limits_on_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(hdf5, "MAX_OBJECTS", 3)
     assert "more than 3 groups and tensors" in refusal(write_sharded(tmp_path))

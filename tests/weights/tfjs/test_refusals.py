@@ -193,10 +193,12 @@ def test_an_architecture_of_another_model(tmp_path, name, units, cause):
     ("text", "cause"),
     [
         ("", "not valid JSON"),
+        ("[" * 500 + "]" * 500, "nests more than 100"),
         ("[1]", "no class_name and config"),
         ('{"modelTopology": {}}', "a TensorFlow.js model"),
         ('{"class_name": "RNN", "config": {"cell": ' * 30 + "1" + "}}" * 30, "nest more than 20"),
     ],
+    ids=range(5),
 )
 def test_a_bad_architecture_is_an_error_and_a_bad_config_a_warning(tmp_path, text, cause):
     path = write_one(tmp_path / "m.h5", [1.0])
