@@ -80,12 +80,14 @@ class Cast:
         what = "values by more than rounding" if self._dtype == "float16" else "values"
         advice = "--dtype keep" if not self._nearest else "--dtype keep in another format"
         found = [
-            f"the cast to {target} changed {what} in {_listed(paths)}. To keep them, use {advice}."
+            f"the cast to {target} changed {what} in {counted_tensors(paths)}. "
+            f"To keep them, use {advice}."
             for target, paths in self._changed.items()
         ]
         if paths := [path for path, fitted in self._quantizations.items() if not fitted]:
             found.append(
-                f"uint8 cannot hold NaN or infinity, so float32 is kept in {_listed(paths)}."
+                "uint8 cannot hold NaN or infinity, "
+                f"so float32 is kept in {counted_tensors(paths)}."
             )
         return found
 
@@ -96,8 +98,12 @@ class Cast:
             fits = limits.min <= after.min().item() and after.max().item() <= limits.max
             return bool(fits and (after.astype(before.dtype) == before).all())
         if self._dtype in ("float16", "uint8"):  # Rounding is expected, so only overflow counts.
-            return not (np.isinf(after) & np.isfinite(before)).any()
+            return not overflows(before, after)
         return bool(((after == before) | np.isnan(after)).all())
+
+
+def overflows(before: NDArray[Any], after: NDArray[Any]) -> bool:
+    return bool((np.isinf(after) & np.isfinite(before)).any())
 
 
 def largest_difference(first: NDArray[Any], second: NDArray[Any]) -> float:
@@ -107,5 +113,5 @@ def largest_difference(first: NDArray[Any], second: NDArray[Any]) -> float:
     return float(difference.max(initial=0, where=np.isfinite(difference)))
 
 
-def _listed(paths: list[str]) -> str:
+def counted_tensors(paths: list[str]) -> str:
     return f"{wording.counted(len(paths), 'tensor')}: {wording.some(paths)}"

@@ -75,10 +75,7 @@ def export(job: Export, folder_at: FolderAt) -> Outcome:
 def _export(job: Export, folder_at: FolderAt, destination: Folder, attempt: str) -> Outcome:
     form = FORMATS[job.format]
     cast, sizes = Cast(job.dtype, form.nearest), dict[str, int]()
-    architecture = (
-        sources.read_architecture(job.architecture, folder_at) if job.architecture else None
-    )
-    with sources.opened(*sources.place(job.source, folder_at), architecture) as model:
+    with sources.opened(job.source, folder_at, job.architecture) as model:
         for pattern, content in form.files(model, cast):
             with destination.create(_staged(attempt, job.named(pattern))) as file:
                 size = 0

@@ -28,7 +28,7 @@ _PIECE = 1024 * 1024
 
 
 @dataclasses.dataclass(frozen=True)
-class Export:
+class ExportFiles:
     """Where an export is."""
 
     folder: Folder
@@ -74,7 +74,7 @@ class Entry(pydantic.BaseModel):
 class _Data:
     """The bytes of all tensors, in order."""
 
-    def __init__(self, export: Export, pieces: Iterator[bytes]) -> None:
+    def __init__(self, export: ExportFiles, pieces: Iterator[bytes]) -> None:
         self._export, self._pieces, self._pending = export, pieces, bytearray()
 
     def take(self, size: int) -> bytes:
@@ -136,7 +136,7 @@ class Exported:
             yield self.quantization.decode(block) if self.quantization else block
 
 
-def named(folder: Folder, name: str) -> Export | None:
+def named(folder: Folder, name: str) -> ExportFiles | None:
     """The export that has this file, or that is this folder. None for anything else."""
     patterns: list[tuple[str, FormatName]] = [
         (FORMATS["buffer"].main, "buffer"),
@@ -145,7 +145,7 @@ def named(folder: Folder, name: str) -> Export | None:
     ]
     for pattern, form in patterns:
         if name.endswith(suffix := pattern.format("")):
-            return Export(folder, form, name.removesuffix(suffix))
+            return ExportFiles(folder, form, name.removesuffix(suffix))
     tfjs = FORMATS["tfjs"]
     if name not in (tfjs.main, *tfjs.optional):
         # In a bucket, only a listing would tell a folder from a file.
@@ -154,11 +154,11 @@ def named(folder: Folder, name: str) -> Export | None:
             return None
         folder = folder.at(name)
     stem = folder.location.rstrip("/").rpartition("/")[2].removesuffix(tfjs.subfolder.format(""))
-    return Export(folder, "tfjs", stem) if tfjs.main in folder.list() else None
+    return ExportFiles(folder, "tfjs", stem) if tfjs.main in folder.list() else None
 
 
 @contextlib.contextmanager
-def opened(export: Export) -> Iterator[list[Exported]]:
+def opened(export: ExportFiles) -> Iterator[list[Exported]]:
     """Read all the tensors inside the ``with`` block. Leaving it checks that nothing follows."""
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(export.folder.open(export.main))
@@ -174,7 +174,7 @@ def opened(export: Export) -> Iterator[list[Exported]]:
         data.finish()
 
 
-def _check_places(export: Export, entries: Sequence[Entry], most: int) -> None:
+def _check_places(export: ExportFiles, entries: Sequence[Entry], most: int) -> None:
     offset = 0
     for entry in entries:
         is_in_place = entry.offset in (None, offset) and entry.size in (None, entry.byte_count)
@@ -190,7 +190,7 @@ def _check_places(export: Export, entries: Sequence[Entry], most: int) -> None:
 _Contents = tuple[list[dict[str, Any]], Any, int]
 
 
-def _buffer(export: Export, stream: IO[bytes]) -> _Contents:
+def _buffer(export: ExportFiles, stream: IO[bytes]) -> _Contents:
     name = formats.BUFFER.format(export.stem)
     size = _size_of(export, [name])
     entries = [dict(entry) for entry in sources.load_json(stream, export.location)]
@@ -199,7 +199,7 @@ def _buffer(export: Export, stream: IO[bytes]) -> _Contents:
     return entries, _pieces_of(export, [name], "gzip"), size * _BEST_RATIO
 
 
-def _safetensors(export: Export, stream: IO[bytes]) -> _Contents:
+def _safetensors(export: ExportFiles, stream: IO[bytes]) -> _Contents:
     [length] = struct.unpack("<Q", stream.read(8))
     header = json.loads(stream.read(min(length, sources.MAX_JSON_BYTES)))
     notes = header.pop("__metadata__", {})
@@ -217,7 +217,7 @@ def _safetensors(export: Export, stream: IO[bytes]) -> _Contents:
     return entries, _pieces(stream), _size_of(export, [export.main])
 
 
-def _tfjs(export: Export, stream: IO[bytes]) -> _Contents:
+def _tfjs(export: ExportFiles, stream: IO[bytes]) -> _Contents:
     [group] = sources.load_json(stream, export.location)
     entries = []
     for entry in group["weights"]:
@@ -233,7 +233,7 @@ def _names(name: str) -> dict[str, Any]:
     return {"layer_name": layer_name, "weight_name": weight_name}
 
 
-def _size_of(export: Export, names: Sequence[str]) -> int:
+def _size_of(export: ExportFiles, names: Sequence[str]) -> int:
     """It also makes sure that they are files beside the main one, and not paths to elsewhere."""
     sizes = export.folder.list()
     if missing := [name for name in names if name not in sizes or name.endswith("/")]:
@@ -246,7 +246,7 @@ def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
         yield piece
 
 
-def _pieces_of(export: Export, names: Sequence[str], packing: Any) -> Iterator[bytes]:
+def _pieces_of(export: ExportFiles, names: Sequence[str], packing: Any) -> Iterator[bytes]:
     for name in names:
         with export.folder.open(name) as stream:
             yield from _pieces(compression.decompressed(stream, packing))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shardwright.weights import roles
+from shardwright.weights import nested_layout, roles
 from shardwright.weights.architecture import Layer, group_name
 from shardwright.weights.models import Weight
 
@@ -30,8 +30,7 @@ def in_nested_layout(model: Layer, weights: Sequence[Weight]) -> Matches:
     """There a weight's path follows from its layer's class and position."""
     by_group: dict[str, dict[str, Weight]] = {}
     for weight in weights:
-        path = weight.stored.path.replace("_layer_checkpoint_dependencies", "layers")
-        *groups, _, key = (part.lstrip("_") for part in re.split(r"[/\\]", path))
+        *groups, _, key = nested_layout.plain_parts(weight.stored.path)
         by_group.setdefault("/".join(groups), {})[key] = weight
     matches = _at(list(_paths(model, "", None)), by_group)
     if any(roles.of(layer) and layer not in matches for layer in model.walk()):

@@ -16,6 +16,8 @@ from shardwright.weights.models import Model
 
 # The names of the group that holds a model's layers. Keras 2.13 uses the second.
 _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")
+# Keras 2 on Windows wrote layers\dense as one name.
+_SEPARATOR = re.compile(r"[/\\]")
 _STATE = re.compile(r"_?(optimizer|(compiled?_)?metrics|compiled?_loss|seed_generator)")
 _LIKE_OPTIMIZER = re.compile(
     r"optimizer|(^|_)(opt|sgd|rm_?sprop|n?adam(w|ax)?|ada(grad|delta|factor)|ftrl|lion|lamb|muon)"
@@ -68,9 +70,14 @@ def find(files: Sequence[File], saved: Layer | None = None) -> Model:
     return model
 
 
+def plain_parts(path: str) -> list[str]:
+    """The parts of a path, spelled the same whichever version of Keras has saved it."""
+    parts = _SEPARATOR.split(path)
+    return ["layers" if part in _LAYER_LISTS else part.lstrip("_") for part in parts]
+
+
 def _parts(file: File, path: str) -> list[str]:
-    """Keras 2 on Windows wrote ``layers\\dense`` as one name."""
-    parts = re.split(r"[/\\]", path) if path else []
+    parts = _SEPARATOR.split(path) if path else []
     file.check_depth(len(parts))
     return parts
 

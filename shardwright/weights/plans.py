@@ -94,9 +94,11 @@ def _refuse_clashes(exports: Sequence[Export]) -> None:
     inputs = {_place(path) for job in exports for path in (job.source, job.architecture) if path}
     writers: dict[str, Export] = {}
     for export in exports:
-        for name in *FORMATS[export.format].optional, export.main:
-            if _place(output := f"{export.destination.rstrip('/')}/{name}") in inputs:
-                raise UsageError(f"{output} is an input and would be replaced. Name another -o.")
+        folder = export.destination.rstrip("/")
+        output = f"{folder}/{export.main}"
+        for path in *(f"{folder}/{name}" for name in FORMATS[export.format].optional), output:
+            if _place(path) in inputs:
+                raise UsageError(f"{path} is an input and would be replaced. Name another -o.")
         if (other := writers.setdefault(_place(output), export)) is not export:
             raise UsageError(
                 f"{other.source} and {export.source} would both write {output}. "

@@ -62,13 +62,11 @@ def read(
 @contextlib.contextmanager
 def _opened(location: str, architecture: str | None) -> Iterator[Model]:
     folder_at = Storage().folder
-    folder, name = sources.place(location, folder_at)
-    if export := exports.named(folder, name):
+    if export := exports.named(*sources.place(location, folder_at)):
         with exports.opened(export) as tensors:
             yield Model(list(map(_as_weight, tensors)))
     else:
-        given = sources.read_architecture(architecture, folder_at) if architecture else None
-        with sources.opened(folder, name, given) as model:
+        with sources.opened(location, folder_at, architecture) as model:
             yield model
 
 

@@ -55,16 +55,18 @@ class _Contents:
 
 
 @contextlib.contextmanager
-def opened(folder: Folder, name: str, architecture: Architecture | None = None) -> Iterator[Model]:
+def opened(location: str, folder_at: FolderAt, architecture: str | None = None) -> Iterator[Model]:
     """Opens a model, detecting its format from the content. Read it inside the ``with`` block.
 
-    ``architecture`` takes the place of the file's own, but changes no names.
+    ``architecture`` names a file whose config takes the place of the model's, but changes no names.
     """
+    given = read_architecture(architecture, folder_at) if architecture else None
+    folder, name = place(location, folder_at)
     with contextlib.ExitStack() as stack:
         contents = _contents(folder, name, stack)
         index = _index_beside(folder, name)
         try:
-            model = _model(contents, folder.path(name), architecture)
+            model = _model(contents, folder.path(name), given)
         except ShardwrightError:
             if index:  # It starts in the middle of a layer, or has only the optimizer.
                 raise ShardwrightError(f"{folder.path(name)}: {_ONE_SHARD.format(index)}") from None

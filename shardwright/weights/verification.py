@@ -5,16 +5,14 @@ import json
 import os
 from collections.abc import Sequence
 
-import numpy as np
-
 from shardwright.core import wording
 from shardwright.core.errors import ShardwrightError, StoreError, UsageError, printable
 from shardwright.storage import Storage
 from shardwright.storage.folders import Folder, absolute
 from shardwright.weights import exports, formats, plans, sources
 from shardwright.weights.architecture import ArchitectureError
-from shardwright.weights.casting import Cast, largest_difference
-from shardwright.weights.exports import Export, Exported
+from shardwright.weights.casting import Cast, counted_tensors, largest_difference, overflows
+from shardwright.weights.exports import Exported, ExportFiles
 from shardwright.weights.models import Model, Weight
 
 _Path = str | os.PathLike[str]
@@ -43,12 +41,11 @@ def verify(
     file of the same name must lie beside it. Raises `ShardwrightError` if either is not found, or
     if the source is bad.
     """
-    folder_at = Storage().folder
     source = absolute(os.fspath(source)) if source else None
     found = _export_at(absolute(os.fspath(export)), source)
     result = Comparison(found.location, source or _source_beside(found))
-    given = sources.read_architecture(os.fspath(architecture), folder_at) if architecture else None
-    with sources.opened(*sources.place(result.source, folder_at), given) as model:
+    architecture = os.fspath(architecture) if architecture else None
+    with sources.opened(result.source, Storage().folder, architecture) as model:
         try:
             with exports.opened(found) as tensors:
                 _compare(found, tensors, model.weights, result)
@@ -67,7 +64,7 @@ def is_export(location: str) -> bool:
     return exports.named(*sources.place(location, Storage().folder)) is not None
 
 
-def _export_at(location: str, source: str | None) -> Export:
+def _export_at(location: str, source: str | None) -> ExportFiles:
     folder, name = sources.place(location, Storage().folder)
     if export := exports.named(folder, name):
         if export.main not in export.folder.list():
@@ -85,14 +82,14 @@ def _export_at(location: str, source: str | None) -> Export:
     return found[0]
 
 
-def _exports_in(folder: Folder, source: str) -> list[Export]:
+def _exports_in(folder: Folder, source: str) -> list[ExportFiles]:
     stem, listed = plans.stem(source), folder.list()
     names = [(form.subfolder or form.main).format(stem) for form in formats.FORMATS.values()]
     present = [name for name in names if name in listed or f"{name}/" in listed]
     return list(filter(None, (exports.named(folder, name) for name in present)))
 
 
-def _source_beside(export: Export) -> str:
+def _source_beside(export: ExportFiles) -> str:
     folder = export.folder
     if export.format == "tfjs":
         folder, _ = sources.place(folder.location, Storage().folder)
@@ -108,7 +105,7 @@ def _source_beside(export: Export) -> str:
 
 
 def _compare(
-    export: Export, tensors: Sequence[Exported], weights: Sequence[Weight], result: Comparison
+    export: ExportFiles, tensors: Sequence[Exported], weights: Sequence[Weight], result: Comparison
 ) -> None:
     if export.format == "buffer":
         names = [f"{weight.layer_name}/{weight.weight_name}" for weight in weights]
@@ -136,10 +133,8 @@ def _compare(
         result.tensors += 1
         result.values += tensor.length
     if changed:
-        result.problems.append(
-            f"{export.location} has other values than its source in "
-            f"{wording.counted(len(changed), 'tensor')}: {wording.some(changed)}."
-        )
+        where = counted_tensors(changed)
+        result.problems.append(f"{export.location} has other values than its source in {where}.")
 
 
 def _has_values(tensor: Exported, weight: Weight, result: Comparison) -> bool:
@@ -149,20 +144,20 @@ def _has_values(tensor: Exported, weight: Weight, result: Comparison) -> bool:
     # Only a float holds a fraction, so no export has made an integer of one.
     is_float = bool(quantization) or tensor.entry.type.kind not in "biu"
     is_same = cast.quantization(weight) == quantization and (is_float or not weight.is_float)
-    overflows = False
+    has_overflowed = False
     for block in weight.stored.blocks():
         found = tensor.take(block.size)
         is_same = is_same and found.tobytes() == cast.block(weight, block).tobytes()
         if is_same and (quantization or found.dtype != block.dtype):
             error = largest_difference(quantization.decode(found) if quantization else found, block)
             result.largest_error = max(result.largest_error, error)
-            overflows = overflows or bool((np.isinf(found) & np.isfinite(block)).any())
-    if is_same and overflows:
+            has_overflowed = has_overflowed or overflows(block, found)
+    if is_same and has_overflowed:
         result.warnings.append(f"{tensor.path} has values that its cast has made infinite.")
     return is_same
 
 
-def _compare_model_json(export: Export, model: Model, result: Comparison) -> None:
+def _compare_model_json(export: ExportFiles, model: Model, result: Comparison) -> None:
     path = export.folder.path(formats.MODEL_JSON)
     with export.folder.open(export.main) as stream:
         [group] = sources.load_json(stream, export.location)

@@ -34,11 +34,8 @@ def saved_in_each_way(model, folder):
     yield folder / "bare.weights.h5", {"architecture": described}
 
 
-@pytest.mark.parametrize("version", [2, 3])
-@pytest.mark.parametrize("name", MODELS)
-def test_each_kind_of_model_in_each_kind_of_file(tmp_path, in_node, name, version):
-    model = randomized(MODELS[name](keras_of(version)))
-    files, batches = list(saved_in_each_way(model, tmp_path)), random_batches(model)
+def assert_same_from_each_file(model, folder, in_node):
+    files, batches = list(saved_in_each_way(model, folder)), random_batches(model)
     expected = in_keras(model, batches)
     for path, options in files:
         model_json, told = exported(path, **options)
@@ -46,14 +43,18 @@ def test_each_kind_of_model_in_each_kind_of_file(tmp_path, in_node, name, versio
         assert_same(in_node(model_json, batches), expected)
 
 
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("name", MODELS)
+def test_each_kind_of_model_in_each_kind_of_file(tmp_path, in_node, name, version):
+    assert_same_from_each_file(randomized(MODELS[name](keras_of(version))), tmp_path, in_node)
+
+
 def test_what_only_keras_3_has(tmp_path, in_node):
     keras = keras_of(3)
     x = keras.Input((3,), name="größe in cm")
     y = keras.layers.Dense(3, activation="silu", name="_first layer")(x)
     model = randomized(keras.Model(x, [x + y, x * y, keras.layers.Concatenate()([y]), y, y]))
-    batches = random_batches(model)
-    for path, options in saved_in_each_way(model, tmp_path):
-        assert_same(in_node(exported(path, **options)[0], batches), in_keras(model, batches))
+    assert_same_from_each_file(model, tmp_path, in_node)
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -79,9 +80,7 @@ def test_the_size_of_the_first_batch_does_not_bind(tmp_path, in_node):
 def test_the_hard_sigmoid_of_keras_2(tmp_path, in_node):
     keras = keras_of(2)
     model = branches(keras, (4, 2), keras.layers.LSTM(2, recurrent_activation="hard_sigmoid"))
-    batches = random_batches(randomized(model))
-    for path, options in saved_in_each_way(model, tmp_path):
-        assert_same(in_node(exported(path, **options)[0], batches), in_keras(model, batches))
+    assert_same_from_each_file(randomized(model), tmp_path, in_node)
 
 
 @pytest.mark.parametrize("version", [2, 3])

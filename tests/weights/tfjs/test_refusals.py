@@ -263,5 +263,5 @@ def test_no_damage_to_a_config_is_an_unforeseen_error(tmp_path, name, version):
         except architecture.ArchitectureError as error:
             assert len(str(error)) < 500
 
-    with sources.opened(Storage().folder(tmp_path), "m.h5") as opened:
+    with sources.opened(str(tmp_path / "m.h5"), Storage().folder) as opened:
         translate()
