@@ -38,11 +38,11 @@ def _verify_weights(arguments: argparse.Namespace) -> commands.Result:
     found = weights.verify(arguments.path, arguments.source, arguments.architecture)
     for warning in found.warnings:
         print(f"shardwright: warning: {warning}", file=sys.stderr)
-    if found.problems:
-        last = f"{arguments.path}: {counted(len(found.problems), 'problem')}"
-    else:
-        counts = f"{counted(found.tensors, 'tensor')}, {counted(found.values, 'value')}"
-        error = f". The largest error is {found.largest_error:.3g}." if found.largest_error else ""
-        last = f"{arguments.path} matches {found.source}: {counts}{error}"
     data = {"ok": not found.problems, **dataclasses.asdict(found)}
-    return commands.Result(printed([*found.problems, last]), data, int(bool(found.problems)))
+    if found.problems:
+        text = summaries.of_problems(found.problems, arguments.path)
+        return commands.Result(text, data, exit_code=1)
+    counts = f"{counted(found.tensors, 'tensor')}, {counted(found.values, 'value')}"
+    error = f". The largest error is {found.largest_error:.3g}." if found.largest_error else ""
+    text = printed([f"{arguments.path} matches {found.source}: {counts}{error}"])
+    return commands.Result(text, data)

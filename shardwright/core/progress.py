@@ -6,9 +6,6 @@ Beam's local runner gives no metrics until it has finished, so its workers repor
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import IO, cast
-
-from tqdm.utils import CallbackIOWrapper
 
 _listener: Callable[[int], None] | None = None
 _finder: Callable[[int], None] | None = None
@@ -51,8 +48,3 @@ def find(count: int) -> None:
     """The listing of the inputs has come upon that many more files."""
     if _finder:
         _finder(count)
-
-
-def watched(stream: IO[bytes]) -> IO[bytes]:
-    """The stream, with an `advance` for each read."""
-    return cast(IO[bytes], CallbackIOWrapper(advance, stream, "read")) if _listener else stream

@@ -154,11 +154,13 @@ def some_rows(rows: Sequence[Sequence[str]], most: int) -> list[str]:
     return [*columns(rows[:most]), *more]
 
 
+def of_problems(problems: Sequence[str], location: str) -> str:
+    return printed([*problems, f"{location}: {counted(len(problems), 'problem')}"])
+
+
 def of_verdict(verdict: Verdict, location: str) -> str:
     if verdict.problems:
-        return printed(
-            [*verdict.problems, f"{location}: {counted(len(verdict.problems), 'problem')}"]
-        )
+        return of_problems(verdict.problems, location)
     counts = f"{counted(verdict.records, 'record')} in {counted(verdict.files, 'file')}"
     if verdict.fingerprint:
         return printed([f"{location} is whole: {counts}, fingerprint {verdict.fingerprint}"])
